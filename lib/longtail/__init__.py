@@ -1,0 +1,1 @@
+"""A batch recommender on Apache Spark."""

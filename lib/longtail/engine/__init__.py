@@ -1,0 +1,1 @@
+"""Spark tasks over blocks of ratings."""

@@ -1,0 +1,106 @@
+"""Where tasks run.
+
+Algorithms are written once, against `Cluster.map`. Tasks exchange arrays through files in the lake and
+return only small values, so a lost executor loses no state and there is no lineage to cut.
+"""
+
+from __future__ import annotations
+
+import gc
+import operator
+import threading
+from collections.abc import Callable, Iterable
+from functools import cache, reduce
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from longtail import progress
+from longtail.errors import LongtailError
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Cluster:
+    """Runs tasks one after another in this process: what a Spark task uses for the work inside it."""
+
+    @property
+    def slots(self) -> int:
+        """How many tasks run at once."""
+        return 1
+
+    def map(self, label: str, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Run `task` on each item. It may be retried, so it must give the same files when run twice."""
+        return [task(item) for item in items]
+
+    def total(self, label: str, task: Callable[[Item], Any], items: Iterable[Item]) -> Any:
+        """The sum of the tasks' results, with at most one partial sum per slot on the driver."""
+        items = list(items)
+        groups = [items[start :: self.slots] for start in range(min(self.slots, len(items)))]
+        partial_sums = self.map(label, lambda group: reduce(operator.add, map(task, group)), groups)
+        return reduce(operator.add, partial_sums)
+
+
+class SparkCluster(Cluster):
+    """Runs each `map` as one Spark stage. Spark starts at the first of them."""
+
+    def __init__(self, start: Callable[[], SparkSession]) -> None:
+        self._start = cache(start)
+
+    @property
+    def spark(self) -> SparkSession:
+        return self._start()
+
+    @property
+    def slots(self) -> int:
+        return self.spark.sparkContext.defaultParallelism
+
+    def map(self, label: str, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        items = list(items)
+        if not items:
+            return []
+        context = self.spark.sparkContext
+        context.setJobDescription(label)
+        finished = threading.Event()
+        with progress.activity(label) as report:
+            watcher = threading.Thread(target=self._watch, args=(report, len(items), finished), daemon=True)
+            watcher.start()
+            try:
+                results = context.parallelize(items, len(items)).map(lambda i: _run(task, i)).collect()
+            finally:
+                finished.set()
+                watcher.join()
+        for result in results:
+            if isinstance(result, LongtailError):
+                raise result
+        return results  # type: ignore[return-value]
+
+    def _watch(self, report: Callable[[int, int], None], total: int, finished: threading.Event) -> None:
+        tracker = self.spark.sparkContext.statusTracker()
+        while not finished.wait(1.0):
+            for stage in tracker.getActiveStageIds():
+                if info := tracker.getStageInfo(stage):
+                    report(info.numCompletedTasks, total)
+
+
+def _run(task: Callable[[Item], Result], item: Item) -> Result | LongtailError:
+    _prepare_worker()
+    try:
+        return task(item)
+    except LongtailError as error:
+        # Returned, not raised: a retry cannot mend bad input, and the user needs no JVM stack trace.
+        return error
+
+
+@cache
+def _prepare_worker() -> None:
+    import pyarrow
+    import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the limit below covers it)
+    from threadpoolctl import threadpool_limits
+
+    threadpool_limits(1)
+    pyarrow.set_cpu_count(1)
+    # Spark collects garbage after every task; walking all imported modules each time doubles a stage.
+    gc.freeze()

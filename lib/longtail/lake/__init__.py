@@ -1,0 +1,1 @@
+"""Where things are stored, and how a run is committed."""

@@ -1,0 +1,15 @@
+import pytest
+from hypothesis import settings
+
+from longtail.engine.session import SparkSettings, spark_cluster
+
+settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def spark_tasks():
+    """A cluster on real, local Spark, shared by the whole test run."""
+    cluster = spark_cluster(SparkSettings(master="local[2]"))
+    yield cluster
+    cluster.spark.stop()
