@@ -1,0 +1,135 @@
+"""Set up a fresh clone, with only Python and pip. Everything is installed under .venv.
+
+python dev.py demo                 install, then run the job on a small generated example
+python dev.py test [PYTEST ARGS]   install what the tests need, then run them
+python dev.py install              install all of that and the benchmarks' peers
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+PYTHON = VENV / "bin" / "python"
+PROGRAMS = VENV / "programs"
+PATH = os.pathsep.join([str(VENV / "bin"), str(PROGRAMS / "bin"), os.environ.get("PATH", os.defpath)])
+
+OLDEST_PYTHON = (3, 11)
+OLDEST_JAVA = 17
+TEST_EXTRAS = ("airflow", "postgres", "redis", "tune")
+BROWSERS = ("chromium", "chromium-browser", "google-chrome", "chrome")
+
+CONDA_INSTALL = """
+import asyncio, os, sys
+from rattler import VirtualPackage, install, solve
+
+async def main(prefix, *specs):
+    records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
+    await install(records, prefix, show_progress=False)
+
+asyncio.run(main(*sys.argv[1:]))
+os._exit(0)  # rattler's threads can crash an interpreter that is shutting down
+"""
+
+
+def say(message: str) -> None:
+    print(f"dev.py: {message}", file=sys.stderr)
+
+
+def run(*command: str | Path) -> None:
+    environment = {**os.environ, "PATH": PATH, "VIRTUAL_ENV": str(VENV)}
+    if code := subprocess.run(command, cwd=ROOT, env=environment).returncode:
+        sys.exit(code)
+
+
+def install_packages(*arguments: str) -> None:
+    uv = VENV / "bin" / "uv"
+    if not uv.exists():
+        venv.create(VENV, with_pip=True, symlinks=True)
+        run(PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "uv>=0.7")
+    run(uv, "pip", "install", "--quiet", "--python", PYTHON, *arguments)
+
+
+def install_project(extras: tuple[str, ...] = (), groups: tuple[str, ...] = ()) -> None:
+    """Skipped when these parts are already installed from this very pyproject.toml."""
+    version = hashlib.sha256(bytes(ROOT) + (ROOT / "pyproject.toml").read_bytes()).hexdigest()
+    wanted = {version, *extras, *groups}
+    record = VENV / "installed.txt"
+    if record.exists() and wanted <= set(record.read_text().split()):
+        return
+    say("installing Python packages into .venv")
+    project = f".[{','.join(extras)}]" if extras else "."
+    install_packages("--editable", project, *(f"--group={group}" for group in groups))
+    record.write_text("\n".join(sorted(wanted)))
+
+
+def install_programs(specs: list[str]) -> None:
+    if not specs:
+        return
+    say(f"installing {', '.join(specs)} from conda-forge into .venv/programs")
+    # An install makes the folder hold just what it is asked for, so earlier programs are named again.
+    record = VENV / "programs.txt"
+    specs = sorted({*specs, *(record.read_text().split() if record.exists() else ())})
+    install_packages("py-rattler")
+    run(PYTHON, "-c", CONDA_INSTALL, PROGRAMS, *specs)
+    record.write_text("\n".join(specs))
+
+
+def missing_java() -> list[str]:
+    """Looks where longtail does: its own Java, then JAVA_HOME, then PATH."""
+    if (PROGRAMS / "lib" / "jvm" / "bin" / "java").exists():
+        return []
+    home = os.environ.get("JAVA_HOME")
+    if java := shutil.which("java", path=str(Path(home) / "bin") if home else PATH):
+        banner = subprocess.run([java, "-version"], capture_output=True, text=True).stderr
+        if (version := re.search(r'version "(\d+)', banner)) and int(version[1]) >= OLDEST_JAVA:
+            return []
+    return ["openjdk=21"]
+
+
+def missing_servers() -> list[str]:
+    postgres = shutil.which("initdb", path=PATH) or any(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    redis = shutil.which("redis-server", path=PATH)
+    return [spec for spec, found in [("postgresql", postgres), ("redis-server", redis)] if not found]
+
+
+def install_for_tests(*groups: str) -> None:
+    install_project(TEST_EXTRAS, ("dev", *groups))
+    install_programs(missing_java() + missing_servers())
+    if not any(shutil.which(browser, path=PATH) for browser in BROWSERS):
+        say("the report's browser test needs chromium or google-chrome on PATH, and there is none")
+
+
+def demo() -> None:
+    install_project()
+    install_programs(missing_java())
+    run("longtail", "example", "example")
+    run("longtail", "run", "example/ratings.csv", "--items", "example/items.csv", "--out", "lake")
+
+
+def main() -> None:
+    if sys.version_info < OLDEST_PYTHON:
+        sys.exit("longtail needs Python {}.{} or later".format(*OLDEST_PYTHON))
+    arguments = sys.argv[1:]
+    if arguments == ["demo"]:
+        demo()
+    elif arguments == ["install"]:
+        install_for_tests("benchmarks")
+    elif arguments[:1] == ["test"]:
+        install_for_tests()
+        run(PYTHON, "-m", "pytest", *arguments[1:])
+    else:
+        print(__doc__, file=sys.stderr)
+        sys.exit(0 if arguments in (["-h"], ["--help"]) else 2)
+
+
+if __name__ == "__main__":
+    main()

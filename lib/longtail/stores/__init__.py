@@ -1,0 +1,1 @@
+"""Where applications read the lists: PostgreSQL, Redis and plain files."""
