@@ -27,7 +27,7 @@ def program(name):
     found = shutil.which(name) or max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), default=None)
     if found is None:
         raise FileNotFoundError(f"{name} is not installed; `python dev.py test` installs it")
-    return Path(found).resolve()
+    return Path(found)
 
 
 @contextmanager
@@ -55,7 +55,7 @@ def _serving(command, folder, connect, **options):
 def postgres_server(*settings):
     port, password = free_port(), secrets.token_hex(8)
     url = f"postgresql://tester:{password}@127.0.0.1:{port}/postgres"
-    initdb = program("initdb")
+    initdb = program("initdb").resolve()
     with tempfile.TemporaryDirectory(prefix="longtail-postgres-") as name:
         folder = Path(name)
         (folder / "password").write_text(password)
