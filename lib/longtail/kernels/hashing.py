@@ -6,25 +6,25 @@ Stored lakes hold these hashes (user order, forgotten users), so the functions a
 import numpy as np
 import pyarrow as pa
 
-from longtail.kernels.compiled import kernel
+from longtail.kernels.compiled import helper, kernel
 
 
-@kernel
+@helper
 def mix(key: np.uint64) -> np.uint64:
-    """The SplitMix64 step (Steele, Lea and Flood 2014); takes a scalar."""
+    """The SplitMix64 step (Steele, Lea and Flood 2014)."""
     key = np.uint64(key) + np.uint64(0x9E3779B97F4A7C15)
     key = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     key = (key ^ (key >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return key ^ (key >> np.uint64(31))
 
 
-@kernel
+@helper
 def uniform(key: np.uint64, salt: np.uint64) -> float:
     """A number strictly between 0 and 1."""
     return (float(mix(np.uint64(key) ^ mix(salt)) >> np.uint64(12)) + 0.5) / 2.0**52
 
 
-@kernel
+@helper
 def normal(key: np.uint64, salt: np.uint64) -> float:
     radius = np.sqrt(-2.0 * np.log(uniform(key, salt)))
     return radius * np.cos(2.0 * np.pi * uniform(mix(key), salt))

@@ -1,0 +1,71 @@
+"""Keeping the best few of many scores.
+
+A score and its label share one int64 key that orders by score and then by the lower label, so ties fall
+the same way whatever order they arrive in. Each row of a `heaps` array is a min-heap of such keys.
+"""
+
+import numpy as np
+
+from longtail.kernels.compiled import helper
+
+VACANT = np.iinfo(np.int64).min
+_LOW_BITS = 0x7FFFFFFF
+
+
+def new_heaps(rows: int, count: int) -> np.ndarray:
+    return np.full((rows, max(count, 1)), VACANT)
+
+
+@helper
+def key_of(score: float, label: int) -> int:
+    bits = np.int64(np.float32(score).view(np.int32))
+    return ((bits ^ ((bits >> 31) & _LOW_BITS)) << 32) | (_LOW_BITS - label)
+
+
+@helper
+def entry_score(heaps: np.ndarray, row: int) -> float:
+    """The score that a newcomer has to reach."""
+    if heaps[row, 0] == VACANT:
+        return np.float32(-np.inf)  # type: ignore[return-value]
+    bits = heaps[row, 0] >> 32
+    return np.int32(bits ^ ((bits >> 31) & _LOW_BITS)).view(np.float32)  # type: ignore[return-value]
+
+
+@helper
+def label_of(key: int) -> int:
+    return _LOW_BITS - (key & _LOW_BITS)
+
+
+@helper
+def offer(heaps: np.ndarray, row: int, key: int, notes: np.ndarray | None, note: int) -> None:
+    """Replace the row's worst key if `key` is better. `notes`, if given, keeps a number beside each key."""
+    if key <= heaps[row, 0]:
+        return
+    size, place = heaps.shape[1], 0
+    while 2 * place + 1 < size:
+        child = 2 * place + 1
+        child += heaps[row, min(child + 1, size - 1)] < heaps[row, child]
+        if heaps[row, child] >= key:
+            break
+        heaps[row, place] = heaps[row, child]
+        if notes is not None:
+            notes[row, place] = notes[row, child]
+        place = child
+    heaps[row, place] = key
+    if notes is not None:
+        notes[row, place] = note
+
+
+def decode(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Labels and scores; a vacant place has label -1 and score -inf."""
+    bits = (keys >> 32).astype(np.int32)
+    scores = (bits ^ ((bits >> 31) & _LOW_BITS)).view(np.float32)
+    labels = (_LOW_BITS - (keys & _LOW_BITS)).astype(np.int32)
+    vacant = keys == VACANT
+    labels[vacant], scores[vacant] = -1, -np.inf
+    return labels, scores
+
+
+def ranked(heaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's labels and scores, best first."""
+    return decode(np.sort(heaps, axis=1)[:, ::-1])

@@ -1,0 +1,117 @@
+"""Similarities between sparse rows, a row at a time into a dense accumulator."""
+
+from typing import Literal
+
+import numpy as np
+
+from longtail.kernels.best import key_of, offer
+from longtail.kernels.compiled import helper, kernel
+from longtail.kernels.sparse import Rows
+
+Measure = Literal["centered", "pearson", "cosine", "jaccard", "msd"]
+_PRODUCT, _JACCARD, _MSD, _PEARSON = range(4)
+FORMULAS = {"centered": _PRODUCT, "cosine": _PRODUCT, "jaccard": _JACCARD, "msd": _MSD, "pearson": _PEARSON}
+# Below this, a similarity is the rounding error of an exact zero.
+_NOISE = 1e-6
+
+
+def prepared(rows: Rows, measure: Measure) -> Rows:
+    """The values that `offer_neighbors` expects for this measure."""
+    if measure == "centered":
+        return rows.centered().normalized()
+    return rows.normalized() if measure == "cosine" else rows
+
+
+@helper
+def _correlation(count: float, moments: np.ndarray) -> float:
+    mine, theirs, my_squares, their_squares, products = moments
+    my_spread = count * my_squares - mine * mine
+    their_spread = count * their_squares - theirs * theirs
+    if my_spread <= 1e-10 * count * my_squares or their_spread <= 1e-10 * count * their_squares:
+        return 0.0
+    return float((count * products - mine * theirs) / np.sqrt(my_spread * their_spread))
+
+
+@kernel(writes=("heaps", "supports"))
+def offer_neighbors(
+    rows: Rows,
+    first_row: int,
+    others: Rows,
+    first_other: int,
+    other_lengths: np.ndarray,
+    allowed: np.ndarray,
+    formula: int,
+    shrinkage: float,
+    min_support: int,
+    above: float,
+    heaps: np.ndarray,
+    supports: np.ndarray,
+) -> None:
+    """Offer every other row that shares a column with a row to that row's heap.
+
+    `others` is transposed: its row c lists the other rows that have column c. Labels are global numbers.
+    """
+    width = len(other_lengths)
+    tallies = np.zeros((width, 2), np.float32)  # shared columns, and the measure's sum
+    moments = np.zeros((width if formula == _PEARSON else 0, 5))
+    touched = np.empty(width + 1, np.int32)
+    indptr, indices, values = others
+    for row in range(len(heaps)):
+        work = count = 0
+        for entry in range(rows.indptr[row], rows.indptr[row + 1]):
+            mine, column = rows.values[entry], rows.indices[entry]
+            start, stop = np.uint64(indptr[column]), np.uint64(indptr[column + 1])
+            # A light row notes what it touches. Once that costs more than looking at all, it stops.
+            work += indptr[column + 1] - indptr[column]
+            if work < width:
+                for link in range(start, stop):
+                    touched[count] = indices[link]
+                    count += tallies[indices[link], 0] == 0
+            if formula == _PRODUCT:
+                for link in range(start, stop):
+                    other, product = np.uint32(indices[link]), mine * values[link]
+                    tallies[other, 0] += np.float32(1)
+                    tallies[other, 1] += product
+                continue
+            for link in range(start, stop):
+                other, theirs = np.uint32(indices[link]), values[link]
+                tallies[other, 0] += np.float32(1)
+                tallies[other, 1] += (mine - theirs) * (mine - theirs)
+                if formula == _PEARSON:
+                    left, right = np.float64(mine), np.float64(theirs)
+                    for place, term in enumerate((left, right, left * left, right * right, left * right)):
+                        moments[other, place] += term
+
+        for position in range(count if work < width else width):
+            found = touched[position] if work < width else position
+            shared, similarity = np.float64(tallies[found, 0]), np.float64(tallies[found, 1])
+            if shared == 0:
+                continue
+            tallies[found, 0] = tallies[found, 1] = 0
+            if formula == _JACCARD:
+                similarity = shared / (rows.indptr[row + 1] - rows.indptr[row] + other_lengths[found] - shared)
+            elif formula == _MSD:
+                similarity = 1 / (1 + similarity / shared)
+            elif formula == _PEARSON:
+                similarity = _correlation(shared, moments[found])
+                for place in range(5):
+                    moments[found, place] = 0
+            label = first_other + found
+            if shared >= min_support and abs(similarity) > _NOISE and label != first_row + row:
+                similarity = min(similarity, 1.0) * shared / (shared + shrinkage)
+                if similarity > above and allowed[found]:
+                    offer(heaps, row, key_of(similarity, label), supports, np.int32(shared))
+
+
+@kernel(writes=("gram",))
+def add_gram(rows: Rows, columns: Rows, gram: np.ndarray) -> None:
+    """Add the lower triangle of X'X, given X by rows (sorted) and by columns."""
+    for column in range(len(gram)):
+        sums = gram[column]
+        for entry in range(columns.indptr[column], columns.indptr[column + 1]):
+            row, mine = columns.indices[entry], columns.values[entry]
+            for link in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
+                other = np.uint32(rows.indices[link])
+                if other > column:
+                    break
+                sums[other] += mine * rows.values[link]

@@ -1,0 +1,162 @@
+"""Compressed sparse rows on plain arrays."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from longtail.kernels.compiled import kernel
+
+
+class Rows(NamedTuple):
+    indptr: np.ndarray
+    """int64"""
+    indices: np.ndarray
+    """int32"""
+    values: np.ndarray
+    """float32"""
+
+    @classmethod
+    def from_scipy(cls, matrix: Any) -> Rows:
+        matrix = matrix.tocsr()
+        matrix.sort_indices()
+        return cls(
+            matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data.astype(np.float32)
+        )
+
+    @classmethod
+    def stack(cls, parts: list[Rows]) -> Rows:
+        return cls(
+            pointers(np.concatenate([part.lengths for part in parts])),
+            np.concatenate([part.indices for part in parts]),
+            np.concatenate([part.values for part in parts]),
+        )
+
+    @classmethod
+    def empty(cls, height: int) -> Rows:
+        return cls(np.zeros(height + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
+
+    @property
+    def height(self) -> int:
+        return len(self.indptr) - 1
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.indptr)
+
+    def owners(self) -> np.ndarray:
+        """The row of each entry."""
+        return np.repeat(np.arange(self.height, dtype=np.int32), self.lengths)
+
+    def entries(self, rows: np.ndarray) -> np.ndarray:
+        """The positions of these rows' entries."""
+        lengths = self.indptr[rows + 1] - self.indptr[rows]
+        return np.repeat(self.indptr[rows] - pointers(lengths)[:-1], lengths) + np.arange(lengths.sum())
+
+    def take(self, rows: np.ndarray) -> Rows:
+        entries = self.entries(rows)
+        indptr = pointers(self.indptr[rows + 1] - self.indptr[rows])
+        return Rows(indptr, self.indices[entries], self.values[entries])
+
+    def where(self, keep: np.ndarray) -> Rows:
+        return Rows(pointers(keep)[self.indptr], self.indices[keep], self.values[keep])
+
+    def first(self, count: int) -> Rows:
+        """At most `count` entries of each row."""
+        lengths = np.minimum(self.lengths, count)
+        indptr = pointers(lengths)
+        entries = np.repeat(self.indptr[:-1] - indptr[:-1], lengths) + np.arange(indptr[-1])
+        return Rows(indptr, self.indices[entries], self.values[entries])
+
+    def with_values(self, values: np.ndarray) -> Rows:
+        return Rows(self.indptr, self.indices, values.astype(np.float32, copy=False))
+
+    def sums(self, values: np.ndarray | None = None) -> np.ndarray:
+        """Per row, in float64."""
+        totals = np.zeros(self.height)
+        filled = np.flatnonzero(self.lengths)
+        values = self.values if values is None else values
+        totals[filled] = np.add.reduceat(values, self.indptr[filled], dtype=np.float64)
+        return totals
+
+    def means(self) -> np.ndarray:
+        return self.sums() / np.maximum(self.lengths, 1)
+
+    def spread(self, per_row: np.ndarray) -> np.ndarray:
+        """Each row's number, once for each of its entries."""
+        return np.repeat(per_row, self.lengths)
+
+    def centered(self) -> Rows:
+        return self.with_values(self.values - self.spread(self.means().astype(np.float32)))
+
+    def normalized(self) -> Rows:
+        """Rows of length 1; rows of zeros stay so."""
+        norms = np.sqrt(self.sums(np.square(self.values, dtype=np.float64)))
+        return self.with_values(self.values / self.spread(np.where(norms > 0, norms, 1).astype(np.float32)))
+
+    def transposed(self, width: int) -> Rows:
+        return Rows(*_transpose(self.indptr, self.indices, self.values, width))
+
+    def to_scipy(self, width: int) -> Any:
+        from scipy.sparse import csr_array
+
+        return csr_array((self.values, self.indices, self.indptr), shape=(self.height, width), copy=True)
+
+
+def pointers(lengths: np.ndarray) -> np.ndarray:
+    indptr = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=indptr[1:])
+    return indptr
+
+
+def group(labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """A stable counting sort: where each label's run starts, and the positions in label order."""
+    indptr = pointers(np.bincount(labels, minlength=count))
+    order = np.empty(len(labels), np.int64)
+    _place(labels.astype(np.int32, copy=False), indptr[:-1].copy(), order)
+    return indptr, order
+
+
+@kernel(writes=("free", "order"))
+def _place(labels: np.ndarray, free: np.ndarray, order: np.ndarray) -> None:
+    for position in range(len(labels)):
+        order[free[labels[position]]] = position
+        free[labels[position]] += 1
+
+
+@kernel
+def _transpose(
+    indptr: np.ndarray, indices: np.ndarray, values: np.ndarray, width: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    # Shifted by one, so that filling turns each column's start into the next column's.
+    starts = np.zeros(width + 2, np.int64)
+    for column in indices:
+        starts[column + 2] += 1
+    for column in range(width):
+        starts[column + 2] += starts[column + 1]
+    rows, moved = np.empty(len(indices), np.int32), np.empty(len(indices), np.float32)
+    for row in range(len(indptr) - 1):
+        for entry in range(indptr[row], indptr[row + 1]):
+            place = starts[indices[entry] + 1]
+            rows[place], moved[place] = row, values[entry]
+            starts[indices[entry] + 1] = place + 1
+    return starts[: width + 1], rows, moved
+
+
+@kernel
+def row_dots(left: Rows, right: Rows, width: int, left_rows: np.ndarray, right_rows: np.ndarray) -> np.ndarray:
+    """The dot product of each pair of rows; fastest when equal left rows follow each other."""
+    out = np.zeros(len(left_rows), np.float32)
+    dense = np.zeros(width, np.float32)
+    for pair in range(len(out)):
+        row = left_rows[pair]
+        if pair == 0 or row != left_rows[pair - 1]:
+            for entry in range(left.indptr[row], left.indptr[row + 1]):
+                dense[left.indices[entry]] = left.values[entry]
+        for entry in range(right.indptr[right_rows[pair]], right.indptr[right_rows[pair] + 1]):
+            out[pair] += dense[right.indices[entry]] * right.values[entry]
+        if pair + 1 < len(out) and row != left_rows[pair + 1]:
+            for entry in range(left.indptr[row], left.indptr[row + 1]):
+                dense[left.indices[entry]] = 0
+    return out

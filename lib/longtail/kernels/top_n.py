@@ -1,0 +1,140 @@
+"""Each user's best items, without ever holding all users' scores."""
+
+import numpy as np
+
+from longtail.kernels.best import entry_score, key_of, new_heaps, offer, ranked
+from longtail.kernels.compiled import helper, kernel
+from longtail.kernels.sparse import Rows
+from longtail.kernels.vectors import LANE, add_scaled, any_reaches, load
+
+# One tile of scores stays in the second-level cache between the product and the scan.
+TILE_USERS, TILE_ITEMS = 256, 512
+Ranked = tuple[np.ndarray, np.ndarray]
+"""Items and scores, one row per user, best first; short rows end in item -1."""
+
+
+@helper
+def _is_banned(banned: Rows, user: int, item: int) -> bool:
+    low, high = banned.indptr[user], banned.indptr[user + 1]
+    if low == high:
+        return False
+    length = high - low
+    while length > 1:
+        half = length >> 1
+        low += half * (banned.indices[low + half] <= item)
+        length -= half
+    return bool(banned.indices[low] == item)
+
+
+@kernel(writes=("heaps",))
+def scan_scores(
+    scores: np.ndarray, offsets: np.ndarray, items: np.ndarray, banned: Rows, first: int, heaps: np.ndarray
+) -> None:
+    """Offer `scores + offsets` to the heaps of users `first` onwards. The width is a multiple of LANE.
+
+    Only finite sums count, so an offset of -inf hides an item. Banned rows are sorted.
+    """
+    lane, chunks = (0,), scores.shape[1] // LANE
+    for row in range(len(scores)):
+        user = first + row
+        bar = entry_score(heaps, user)
+        for chunk in range(chunks):
+            sums = add_scaled(load(scores, row * chunks + chunk, lane), 1, load(offsets, chunk, lane))
+            if not any_reaches(sums, bar):
+                continue
+            for column in range(chunk * LANE, (chunk + 1) * LANE):
+                score = scores[row, column] + offsets[column]
+                if score >= bar and abs(score) < np.inf and not _is_banned(banned, user, items[column]):
+                    offer(heaps, user, key_of(score, items[column]), None, 0)
+                    bar = entry_score(heaps, user)
+
+
+def pad_columns(items: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Items and offsets, filled up to a multiple of LANE with hidden columns."""
+    spare = (0, -len(items) % LANE)
+    return (
+        np.pad(items.astype(np.int32), spare),
+        np.pad(offsets.astype(np.float32), spare, constant_values=-np.inf),
+    )
+
+
+def top_products(
+    users: np.ndarray, table: np.ndarray, items: np.ndarray, offsets: np.ndarray, banned: Rows, n: int
+) -> Ranked:
+    """The top n of `users @ table.T + offsets`; row c of `table` is item `items[c]`, from `pad_columns`."""
+    heaps = new_heaps(len(users), n)
+    memory = np.empty(TILE_USERS * TILE_ITEMS, np.float32)
+    for first in range(0, len(users), TILE_USERS):
+        batch = users[first : first + TILE_USERS]
+        for start in range(0, len(items), TILE_ITEMS):
+            tile = slice(start, min(start + TILE_ITEMS, len(items)))
+            scores = memory[: len(batch) * (tile.stop - start)].reshape(len(batch), -1)
+            np.matmul(batch, table[tile].T, out=scores)
+            scan_scores(scores, offsets[tile], items[tile], banned, first, heaps)
+    return ranked(heaps)
+
+
+def top_sums(history: Rows, weights: Rows, allowed: np.ndarray, banned: Rows, n: int) -> Ranked:
+    """The top n of the sparse product `history @ weights`, among the items that it touches."""
+    heaps = new_heaps(history.height, n)
+    _scan_sums(history, weights, allowed, banned, heaps)
+    return ranked(heaps)
+
+
+@kernel(writes=("heaps",))
+def _scan_sums(history: Rows, weights: Rows, allowed: np.ndarray, banned: Rows, heaps: np.ndarray) -> None:
+    sums = np.zeros(len(allowed), np.float32)
+    met_by = np.full(len(allowed), -1, np.int32)
+    touched = np.empty(len(allowed) + 1, np.int32)
+    for user in range(len(heaps)):
+        count = 0
+        for entry in range(banned.indptr[user], banned.indptr[user + 1]):
+            met_by[banned.indices[entry]] = user
+        for entry in range(history.indptr[user], history.indptr[user + 1]):
+            source, strength = history.indices[entry], history.values[entry]
+            for link in range(weights.indptr[source], weights.indptr[source + 1]):
+                item = np.uint32(weights.indices[link])
+                touched[count] = item
+                count += met_by[item] != user
+                met_by[item] = user
+                sums[item] += strength * weights.values[link]
+        for item in touched[:count]:
+            if allowed[item] and abs(sums[item]) < np.inf:
+                offer(heaps, user, key_of(sums[item], item), None, 0)
+            sums[item] = 0
+        for entry in range(banned.indptr[user], banned.indptr[user + 1]):
+            sums[banned.indices[entry]] = 0
+
+
+@kernel
+def link_terms(history: Rows, weights: Rows, width: int, lists: np.ndarray, by_entry: bool) -> np.ndarray:
+    """`history @ weights` at each user's listed items: one row per user, or one per entry of the history."""
+    out = np.zeros((len(history.indices) if by_entry else len(lists), lists.shape[1]), np.float32)
+    # One place more than there are items: item -1, the end of a short list, lands there.
+    column_of = np.full(width + 1, -1, np.int32)
+    for user in range(len(lists)):
+        for column in range(lists.shape[1]):
+            column_of[lists[user, column]] = column
+        for entry in range(history.indptr[user], history.indptr[user + 1]):
+            source, strength = history.indices[entry], history.values[entry]
+            row = out[entry if by_entry else user]
+            for link in range(weights.indptr[source], weights.indptr[source + 1]):
+                column = column_of[np.uint32(weights.indices[link])]
+                if column >= 0:
+                    row[column] += strength * weights.values[link]
+        for column in range(lists.shape[1]):
+            column_of[lists[user, column]] = -1
+    return out
+
+
+@kernel
+def sum_rows(history: Rows, table: np.ndarray) -> np.ndarray:
+    """`history @ table` for a dense table."""
+    out = np.zeros((len(history.indptr) - 1, table.shape[1]), np.float32)
+    for user in range(len(out)):
+        sums = out[user]
+        for entry in range(history.indptr[user], history.indptr[user + 1]):
+            row, strength = table[history.indices[entry]], history.values[entry]
+            for column in range(len(sums)):
+                sums[column] += strength * row[column]
+    return out

@@ -1,0 +1,133 @@
+"""A row of factors as one SIMD value.
+
+Numba's own loops over 64 floats spend most of their time on loop overhead. Here the width is part of the
+type, so LLVM keeps a whole row in registers, on any processor. Kernels take the width as `lanes`, a tuple
+whose length Numba specialises on.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+LANE = 16
+"""Floats in a cache line. Tables are padded with zeros to a multiple of it."""
+
+_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+_FAST = ("reassoc", "contract", "nsz")
+Lanes = tuple[int, ...]
+
+
+def padded(rank: int) -> int:
+    return max(1, -(-rank // LANE)) * LANE
+
+
+def lanes_of(table: np.ndarray) -> Lanes:
+    return (0,) * (table.shape[1] // LANE)
+
+
+def aligned(rows: int, width: int) -> np.ndarray:
+    """A table of zeros whose rows start on cache lines; a load across two lines costs double."""
+    memory = np.zeros(rows * width + LANE, np.float32)
+    skip = -memory.ctypes.data % (4 * LANE) // 4
+    return memory[skip : skip + rows * width].reshape(rows, width)
+
+
+class Vector(types.Type):
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(f"Vector({width})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(_FLOAT, vector.width))
+
+
+def _address(context: Any, builder: Any, table_type: Any, table: Any, row: Any, width: int) -> Any:
+    data = context.make_array(table_type)(context, builder, table).data
+    start = builder.gep(data, [builder.mul(row, row.type(width))])
+    return builder.bitcast(start, ir.VectorType(_FLOAT, width).as_pointer())
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any, fast: bool = True) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    function = cgutils.get_or_insert_function(builder.module, signature, name)
+    return builder.call(function, arguments, fastmath=_FAST if fast else ())
+
+
+def _splat(builder: Any, scalar: Any, vector_type: Any) -> Any:
+    first = builder.insert_element(vector_type(None), scalar, _INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT, vector_type.count)(None))
+
+
+@intrinsic
+def zero(typing: Any, lanes: Any) -> Any:
+    width = len(lanes) * LANE
+    return Vector(width)(lanes), lambda *_: ir.VectorType(_FLOAT, width)(None)
+
+
+@intrinsic
+def load(typing: Any, table: Any, row: Any, lanes: Any) -> Any:
+    """Row `row` of a contiguous float32 array, read as rows of the vector's width."""
+    width = len(lanes) * LANE
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, table, values[0], values[1], width), align=4)
+
+    return Vector(width)(table, types.intp, lanes), generate
+
+
+@intrinsic
+def store(typing: Any, table: Any, row: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, table, values[0], values[1], vector.width)
+        builder.store(values[2], address, align=4)
+
+    return types.none(table, types.intp, vector), generate
+
+
+@intrinsic
+def prefetch(typing: Any, table: Any, row: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, table, values[0], values[1], len(lanes) * LANE)
+        start = builder.bitcast(address, ir.IntType(8).as_pointer())
+        for lane in range(len(lanes)):
+            line = builder.gep(start, [_INT(4 * LANE * lane)])
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, _INT(0), _INT(3), _INT(1), fast=False)
+
+    return types.none(table, types.intp, lanes), generate
+
+
+@intrinsic
+def dot(typing: Any, left: Any, right: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        products = builder.fmul(*values, flags=_FAST)
+        return _call(builder, f"llvm.vector.reduce.fadd.v{left.width}f32", _FLOAT, _FLOAT(-0.0), products)
+
+    return types.float32(left, right), generate
+
+
+@intrinsic
+def add_scaled(typing: Any, base: Any, scale: Any, other: Any) -> Any:
+    """base + scale * other"""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        scaled = builder.fmul(_splat(builder, values[1], values[2].type), values[2], flags=_FAST)
+        return builder.fadd(values[0], scaled, flags=_FAST)
+
+    return base(base, types.float32, other), generate
+
+
+@intrinsic
+def any_reaches(typing: Any, vector: Any, threshold: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        reached = builder.fcmp_ordered(">=", values[0], _splat(builder, values[1], values[0].type))
+        bits = ir.IntType(vector.width)
+        return builder.icmp_unsigned("!=", builder.bitcast(reached, bits), bits(0))
+
+    return types.boolean(vector, types.float32), generate
