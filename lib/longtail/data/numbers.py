@@ -1,0 +1,55 @@
+"""Numbers as people write them."""
+
+import re
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+MISSING = ("", ".", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "\\n", "<na>", "nat")
+_SPACES = " '\u00a0\u202f"
+_EXPONENT = r"(?:[eE][+-]?\d{1,3})?"
+_LOOSE = re.compile(rf"[+\-\u2212]?[.,]?\d[\d.,{_SPACES}]*{_EXPONENT}")
+
+
+def is_number(text: str) -> bool:
+    return bool(_LOOSE.fullmatch(text))
+
+
+def is_missing(text: pa.Array) -> np.ndarray:
+    lowered = pc.utf8_lower(pc.utf8_trim_whitespace(text.fill_null("")))
+    return to_numpy(pc.is_in(lowered, pa.array(MISSING)))
+
+
+def to_numpy(array: pa.Array) -> np.ndarray:
+    return np.asarray(array.to_numpy(zero_copy_only=False))
+
+
+def matches(text: pa.Array, pattern: str) -> np.ndarray:
+    return to_numpy(pc.match_substring_regex(text, pattern).fill_null(False))
+
+
+def parse_numbers(text: pa.Array, decimal: str | None = None) -> np.ndarray:
+    """Float64, NaN where there is no number. Without `decimal`, a lone point or comma is the decimal mark."""
+    if decimal != "comma":
+        with suppress(pa.ArrowInvalid):
+            text[:100].cast(pa.float64())  # A cast that fails is slow, so try a little first.
+            return to_numpy(text.cast(pa.float64())).copy()
+    text = pc.replace_substring(pc.utf8_trim_whitespace(text), "\u2212", "-")
+    styles = [style for name, style in (("point", ".,"), ("comma", ",.")) if decimal in (name, None)]
+    numbers = np.full(len(text), np.nan)
+    for grouped in (False, True):
+        for mark, group in styles:
+            whole = rf"[1-9]\d{{0,2}}(?:[{group}{_SPACES}]\d{{3}})+" if grouped else r"\d+"
+            pattern = rf"^[+-]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+){_EXPONENT}$"
+            fits = matches(text, pattern) & np.isnan(numbers)
+            digits = pc.replace_substring_regex(text.filter(fits), f"[{group}{_SPACES}]", "")
+            numbers[fits] = to_numpy(pc.replace_substring(digits, ",", ".").cast(pa.float64()))
+    return numbers
+
+
+def two_way_number(text: pa.Array, marks: str) -> str | None:
+    """A number in which one of `marks` may set off either decimals or thousands."""
+    found = text.filter(matches(text, rf"^\s*[+-]?[1-9]\d{{0,2}}[{marks}]\d{{3}}\s*$"))
+    return found[0].as_py() if len(found) else None
