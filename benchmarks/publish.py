@@ -28,6 +28,7 @@ from pyarrow import csv
 from longtail.engine.session import SparkSettings, spark_cluster
 from longtail.lake.location import Location
 from longtail.stores import text
+from longtail.stores.joining import join
 from longtail.stores.postgres import COLUMNS
 from longtail.stores.publication import Publication
 from longtail.stores.registry import open_store
@@ -59,7 +60,7 @@ def generate(users: int, folder: Path) -> tuple[Publication, pa.Table, pa.Table]
             "because": pa.ListArray.from_arrays(np.arange(rows + 1) * REASONS, items(rows * REASONS)),
         }
     )
-    titles = pa.table({"item_id": ids, "title": text.join("The story of item ", ids, " (1999)")})
+    titles = pa.table({"item_id": ids, "title": join("The story of item ", ids, " (1999)")})
     root = Location.parse(folder)
     (root / "lists").write_table(lists, row_group_size=min(rows // 2, 1_000_000))
     (root / "unknown").write_table(lists[:LIST_LENGTH].drop_columns(["user_id", "because"]))
@@ -68,7 +69,7 @@ def generate(users: int, folder: Path) -> tuple[Publication, pa.Table, pa.Table]
 
 
 def with_reasons_as_text(lists: pa.Table, opening: str, closing: str) -> pa.Table:
-    reasons = text.join(opening, pc.binary_join(lists["because"], '","').combine_chunks(), closing)
+    reasons = join(opening, pc.binary_join(lists["because"], '","').combine_chunks(), closing)
     return lists.set_column(lists.column_names.index("because"), "because", reasons)
 
 
@@ -102,9 +103,9 @@ def redis_contest(lists: pa.Table, folder: Path) -> Iterator[Contest]:
     commands = folder / "commands"
     with commands.open("wb") as file:
         for batch in lists.to_batches(10_000 * LIST_LENGTH):
-            entries = text.join(*text.json_object(batch.drop_columns(["user_id", "rank"])))
+            entries = join(*text.json_object(batch.drop_columns(["user_id", "rank"])))
             grouped = pa.ListArray.from_arrays(np.arange(0, len(batch) + 1, LIST_LENGTH), entries)
-            values = text.join("[", pc.binary_join(grouped, ","), "]").to_pylist()
+            values = join("[", pc.binary_join(grouped, ","), "]").to_pylist()
             for user, value in zip(batch["user_id"][::LIST_LENGTH].to_pylist(), values, strict=True):
                 words = "".join(f"${len(w)}\r\n{w}\r\n" for w in ("HSET", "plain", f"user:{user}", value))
                 file.write(f"*4\r\n{words}".encode())

@@ -1,0 +1,1 @@
+"""Longtail beside its peers. Run each script as `python -m benchmarks.NAME`."""

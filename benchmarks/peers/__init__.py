@@ -1,0 +1,1 @@
+"""Other recommenders, each set up to do its best."""
