@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 
 from longtail.errors import InputError
 from longtail.stores import text
+from longtail.stores.joining import bytes_of, join
 from longtail.stores.settings import FilesSettings
 
 _FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
@@ -21,16 +22,22 @@ def write_batches(batches: Iterable[pa.RecordBatch], file: pa.NativeFile, settin
         return
     for number, batch in enumerate(batches):
         if settings.format == "csv":
-            file.write(text.csv_rows(_for_csv(batch, settings), header=number == 0))
+            if number == 0:
+                file.write(",".join(batch.column_names).encode() + b"\n")
+            file.write(text.csv_rows(_for_csv(batch, settings)))
         else:
-            file.write(text.bytes_of(text.join(*text.json_object(batch), "\n")))
+            file.write(bytes_of(join(*text.json_object(batch), "\n")))
 
 
 def titles_for(titles: pa.Array, settings: FilesSettings) -> pa.Array:
     """In CSV, a `'` keeps a spreadsheet from reading a title as a formula."""
     if settings.format != "csv":
         return titles
-    return pc.if_else(pc.match_substring_regex(titles, _FORMULA_START), text.join("'", titles), titles)
+    return pc.if_else(pc.match_substring_regex(titles, _FORMULA_START), _marked_as_text(titles), titles)
+
+
+def _marked_as_text(texts: pa.StringArray) -> pa.StringArray:
+    return pc.binary_replace_slice(texts, 0, 0, "'")
 
 
 def _write_parquet(batches: Iterable[pa.RecordBatch], file: pa.NativeFile) -> None:
@@ -45,15 +52,13 @@ def _write_parquet(batches: Iterable[pa.RecordBatch], file: pa.NativeFile) -> No
 def _for_csv(batch: pa.RecordBatch, settings: FilesSettings) -> pa.RecordBatch:
     columns = {name: batch[name] for name in batch.column_names}
     for name, column in columns.items():
-        if pa.types.is_list(column.type):
-            columns[name] = text.join(*text.json_value(column))
-        elif name.endswith("_id") and settings.formula_ids != "keep":
+        if name.endswith("_id") and settings.formula_ids != "keep":
             columns[name] = _without_formulas(column, name, settings)
     return pa.record_batch(columns)
 
 
 def _without_formulas(ids: pa.StringArray, name: str, settings: FilesSettings) -> pa.StringArray:
-    content = bytes(text.bytes_of(ids))
+    content = bytes(bytes_of(ids))
     if not any(sign in content for sign in b"=(|!"):
         return ids
     formulas = pc.match_substring_regex(ids, _FORMULA_ID)
@@ -62,4 +67,4 @@ def _without_formulas(ids: pa.StringArray, name: str, settings: FilesSettings) -
             f"{settings.path}: a spreadsheet would run the {name} {ids.filter(formulas)[0].as_py()!r} as a "
             "formula; set the store's format to jsonl or parquet, or its formula_ids to escape or keep"
         )
-    return pc.if_else(formulas, text.join("'", ids), ids)
+    return pc.if_else(formulas, _marked_as_text(ids), ids)

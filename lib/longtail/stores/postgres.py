@@ -13,7 +13,6 @@ from functools import partial
 
 import psycopg
 import pyarrow as pa
-import pyarrow.compute as pc
 from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.sql import SQL, Composable, Identifier, Literal
@@ -156,7 +155,7 @@ class PostgresStore(Store):
             statement = SQL("COPY {} ({}) FROM STDIN (FORMAT csv, FREEZE)")
             with connection.cursor().copy(statement.format(name, SQL(columns))) as copy:
                 for batch in batches:
-                    copy.write(memoryview(text.csv_rows(_with_array_literals(batch))))
+                    copy.write(text.csv_rows(batch, "{}", text.escape_quotes))
             if key := KEYS.get(table):
                 connection.execute(SQL("CREATE INDEX ON {} ({})").format(name, Identifier(key)))
                 connection.execute(SQL("ANALYZE {} ({})").format(name, Identifier(key)))
@@ -191,18 +190,3 @@ class PostgresStore(Store):
     def _drop(self, connection: psycopg.Connection, parts: list[str]) -> None:
         if parts:
             connection.execute(SQL("DROP TABLE {}").format(SQL(", ").join(map(self._name, parts))))
-
-
-def _with_array_literals(batch: pa.RecordBatch) -> pa.RecordBatch:
-    if "because" not in batch.column_names:
-        return batch
-    literals = text.join(*text.quoted_list(batch["because"], "{}", _escape_element))
-    return batch.set_column(batch.column_names.index("because"), "because", literals)
-
-
-def _escape_element(texts: pa.StringArray) -> pa.StringArray:
-    content = bytes(text.bytes_of(texts))
-    for character in '\\"':
-        if character.encode() in content:
-            texts = pc.replace_substring(texts, character, "\\" + character)
-    return texts

@@ -19,6 +19,7 @@ from longtail.engine.cluster import Cluster
 from longtail.errors import InputError
 from longtail.stores import text
 from longtail.stores.credentials import Server
+from longtail.stores.joining import Piece, bytes_of, join, offsets_of
 from longtail.stores.publication import Publication
 from longtail.stores.settings import RedisSettings
 from longtail.stores.slices import KEYS, Slice, share_out
@@ -136,7 +137,7 @@ class RedisStore(Store):
                             _await_transaction(connection)
                         head = b"*%d\r\n$4\r\nHSET\r\n$%d\r\n%b\r\n" % (2 + 2 * len(pairs), len(key), key)
                         end = connection.pack_command("EXEC")
-                        connection.send_packed_command([*begin, head, text.bytes_of(pairs), *end], False)
+                        connection.send_packed_command([*begin, head, bytes_of(pairs), *end], False)
                         total += len(pairs)
                 if total:
                     _await_transaction(connection)
@@ -160,14 +161,14 @@ def _fields_and_values(table: str, batch: pa.RecordBatch) -> pa.StringArray:
         starts_list[1:] = pc.not_equal(batch[key][1:], batch[key][:-1])
         owners = batch[key].filter(starts_list)
     entries = batch.drop_columns(["rank", key] if key else ["rank"])
-    rows = text.join(pc.if_else(starts_list, "[", ","), *text.json_object(entries))
+    rows = join(pc.if_else(starts_list, "[", ","), *text.json_object(entries))
     # A list's rows already lie end to end, so fewer offsets over the same bytes join them.
-    offsets = text.offsets_of(rows)[np.append(starts_list, True)]
+    offsets = offsets_of(rows)[np.append(starts_list, True)]
     unclosed = pa.StringArray.from_buffers(len(owners), pa.py_buffer(offsets), rows.buffers()[2])
     field = _FIELDS[table]
-    return text.join(*_bulk_string(field, owners, ""), *_bulk_string("", unclosed, "]"))
+    return join(*_bulk_string(field, owners, ""), *_bulk_string("", unclosed, "]"))
 
 
-def _bulk_string(before: str, texts: pa.StringArray, after: str) -> list[text.Piece]:
+def _bulk_string(before: str, texts: pa.StringArray, after: str) -> list[Piece]:
     lengths = pc.add(pc.binary_length(texts), len(before) + len(after))
     return ["$", lengths.cast(pa.string()), "\r\n", before, texts, after, "\r\n"]
