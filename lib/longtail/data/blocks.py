@@ -33,8 +33,14 @@ class TextFile:
     location: Location
     compression: str | None
     encoding: str
-    section: str
-    """The group of settings that messages name."""
+    section: str | None
+    """The group of settings that messages name; None if the file has no settings."""
+
+    def wrong_encoding(self) -> InputError:
+        advice = f"set {self.section}.encoding, for example to latin-1, cp1252 or utf-16"
+        return InputError(
+            f"{self.location}: is not {self.encoding} text; {advice if self.section else 'save it as UTF-8'}"
+        )
 
     @property
     def seekable(self) -> bool:
@@ -51,10 +57,7 @@ class TextFile:
         try:
             yield from self._blocks(separator, span, size or BLOCK_BYTES)
         except UnicodeError:
-            raise InputError(
-                f"{self.location}: is not {self.encoding} text; "
-                f"set {self.section}.encoding, for example to latin-1, cp1252 or utf-16"
-            ) from None
+            raise self.wrong_encoding() from None
         except (OSError, pa.ArrowInvalid) as error:
             raise InputError(f"{self.location}: is truncated, damaged or unreadable: {error}") from None
 

@@ -101,11 +101,8 @@ def _read(table: Table, settings: ItemsSettings) -> pa.Table:
     extra: dict[str, int] = {}
     for index in others:
         name = header[index]
-        if (
-            (index != title
-            and name != "-"
-            and not names.is_named(name, names.ROW_NUMBER))
-            or (name and not names.plain(name) and name != "-")
+        if (index != title and name != "-" and not names.is_named(name, names.ROW_NUMBER)) or (
+            name and not names.plain(name) and name != "-"
         ):
             while name in ("item_id", "title", *extra):
                 name += "_"
@@ -146,7 +143,8 @@ def _distinct(catalog: pa.Table) -> pa.Table:
         differing = ids.filter(pc.not_equal(cells, cells.take(first[codes])))
         if len(differing):
             raise InputError(
-                f"the item {differing[0].as_py()!r} has rows that differ in {name!r}; keep one, or set items.id_column"
+                f"the item {differing[0].as_py()!r} has rows that differ in {name!r}; "
+                f"keep one, or set items.id_column"
             )
     return catalog.take(first)
 
@@ -157,7 +155,8 @@ def column_flags(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     true, false = (to_numpy(pc.is_in(text, pa.array(words))) for words in (TRUE, FALSE))
     if len(others := text.filter(~(true | false | is_missing(text)))):
         raise InputError(
-            f"expected true/false, yes/no or 1/0 in a column of the items file, found {others[0].as_py()[:40]!r}"
+            f"expected true/false, yes/no or 1/0 in a column of the items file, "
+            f"found {others[0].as_py()[:40]!r}"
         )
     return true
 

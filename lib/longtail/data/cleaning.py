@@ -96,10 +96,10 @@ def _last_row_faults(layout: Long, batch: Batch, blank: np.ndarray) -> dict[str,
         return {}
     last = int(np.flatnonzero(~blank)[-1])
     only = np.arange(len(blank)) == last
-    first_column = batch.columns.get(0)
-    if first_column is not None and first_column[last].as_py().lower() in ("total", "totals", "grand total"):
-        if first_column.index(first_column[last]).as_py() == last:
-            return {"a row of totals": only}
+    first = batch.columns.get(0)
+    says_total = first is not None and first[last].as_py().lower() in ("total", "totals", "grand total")
+    if says_total and batch.columns[0].index(batch.columns[0][last]).as_py() == last:
+        return {"a row of totals": only}
     if batch.unterminated and batch.rows[last] == batch.end and layout.time == len(layout.table.names) - 1:
         lengths = to_numpy(pc.binary_length(batch.columns[layout.time][max(last - 1000, 0) : last + 1]))
         above = lengths[:-1][~blank[max(last - 1000, 0) : last]]

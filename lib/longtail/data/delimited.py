@@ -58,7 +58,10 @@ class Delimited(Table):
                 block_size=len(block.text) + 2,
             ),
             csv.ParseOptions(
-                delimiter=mark, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+                delimiter=mark,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
             ),
             csv.ConvertOptions(
                 check_utf8=False, column_types=dict.fromkeys(names, pa.string()), include_columns=names

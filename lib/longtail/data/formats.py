@@ -42,12 +42,12 @@ def differs_from_data(first: Row, below: list[Row]) -> bool:
 def open_table(
     location: Location,
     settings: FileSettings,
-    section: str,
+    section: str | None,
     is_header: HeaderTest,
     is_other_header: Callable[[Row, list[Row]], bool] = differs_from_data,
     default_separator: str | None = None,
 ) -> Table | None:
-    """None if the file is empty. `default_separator` stops the search for one unless there is a known header."""
+    """None if the file is empty. `default_separator` holds unless another gives a known header."""
     try:
         with location.filesystem.open_input_stream(location.native_path, compression=None) as stream:
             magic = stream.read(8)
@@ -66,7 +66,7 @@ def open_table(
         if head is None:
             return None
         if head.count(b"\0") > len(head) // 4:
-            raise InputError(f"{location}: is not {settings.encoding} text; set {section}.encoding")
+            raise file.wrong_encoding()
         if json := _JSON.match(head):
             if json["array"]:
                 raise InputError(f"{location}: is one JSON array; write JSON lines, one object on each line")

@@ -39,6 +39,7 @@ __all__ = [
     "write_rejects",
 ]
 _COLUMNS = [*stored.IDS, "value", "timestamp"]
+_READ_AGAIN = "name it again, or set input.history=replace"
 
 
 def read_part(folder: Location, history: History, part: Part) -> pa.Table:
@@ -66,9 +67,7 @@ def update_history(
         held = {place.name: marker for place, marker in erase_from(cluster, markers, forgotten).items()}
         readable = {source.key: file for source, file in zip(named, files, strict=True)}
         for key in seen.keys() - held.keys() - readable.keys():
-            raise InputError(
-                f"{seen[key].name}: its rows are gone from {folder}; name it again, or set input.history=replace"
-            )
+            raise InputError(f"{seen[key].name}: its rows are gone from {folder}; {_READ_AGAIN}")
         fresh = ingest(cluster, {key: readable[key] for key in seen if key not in held}, claim, forgotten)
         contents = {key: held.get(key) or fresh[key] for key in seen}
         _check_agreement(seen, contents, settings)
@@ -93,9 +92,7 @@ def _check_agreement(
 ) -> None:
     for key, content in contents.items():
         if content.meaning == "events" and content.weights != event_weights(settings):
-            raise InputError(
-                f"{sources[key].name}: was read with other input.events; name it again, or set input.history=replace"
-            )
+            raise InputError(f"{sources[key].name}: was read with other input.events; {_READ_AGAIN}")
     for side, role in enumerate(("user", "item")) if settings.float_ids != "keep" else ():
         styles = {content.id_styles[side]: sources[key].name for key, content in contents.items()}
         if {"float", "integer"} <= styles.keys():

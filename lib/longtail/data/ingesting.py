@@ -26,7 +26,7 @@ def identify(
     cluster: Cluster, files: Sequence[InputFile], earlier: Sequence[Source], encoding: str
 ) -> list[Source]:
     """Fingerprint each file, unless its size and modification time are as they were."""
-    known = {
+    known: dict[tuple[str, int, int | None], str] = {
         (source.name, source.size, source.modified): source.content for source in earlier if source.modified
     }
     stamps = [(file.name, file.found.size, file.found.modified) for file in files if file.found]

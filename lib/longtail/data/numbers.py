@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 MISSING = ("", ".", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "\\n", "<na>", "nat")
 _SPACES = " '\u00a0\u202f"
+_MARKS = {"point": (".", ","), "comma": (",", ".")}
 _EXPONENT = r"(?:[eE][+-]?\d{1,3})?"
 _LOOSE = re.compile(rf"[+\-\u2212]?[.,]?\d[\d.,{_SPACES}]*{_EXPONENT}")
 
@@ -37,7 +38,7 @@ def parse_numbers(text: pa.Array, decimal: str | None = None) -> np.ndarray:
             text[:100].cast(pa.float64())  # A cast that fails is slow, so try a little first.
             return to_numpy(text.cast(pa.float64())).copy()
     text = pc.replace_substring(pc.utf8_trim_whitespace(text), "\u2212", "-")
-    styles = [style for name, style in (("point", ".,"), ("comma", ",.")) if decimal in (name, None)]
+    styles = [style for name, style in _MARKS.items() if decimal in (name, None)]
     numbers = np.full(len(text), np.nan)
     for grouped in (False, True):
         for mark, group in styles:

@@ -58,7 +58,8 @@ def find_roles(
     if not roles.complete:
         missing = "user" if roles.user is None else "item"
         raise InputError(
-            f"found no {missing} column among {names.listed(header)}; set input.{missing}_column, or {_SAY_COLUMNS[4:]}"
+            f"found no {missing} column among {names.listed(header)}; "
+            f"set input.{missing}_column, or {_SAY_COLUMNS[4:]}"
         )
     return header, roles
 
@@ -126,11 +127,8 @@ def _as_told(header: Sequence[str], cells: list[Row], settings: InputSettings) -
         raise InputError(
             f"its header {names.listed(header)} contradicts input.columns; set input.user_column instead"
         )
-    if unknown := [
-        n for i, n in enumerate(told) if i not in astuple(wanted) and _numeric(cells[i]) and n != "-"
-    ]:
-        if wanted.complete and wanted.value is None and not settings.value_column:
-            _refuse_unnamed_ratings([name if name in unknown else "" for name in told], cells, wanted)
+    if wanted.complete and wanted.value is None and not settings.value_column:
+        _refuse_unnamed_ratings(told, cells, wanted)
     return told, wanted
 
 

@@ -85,7 +85,7 @@ class InputSettings(FileSettings):
     zero_unrated: bool | None = None
     """Whether 0 means "not rated". Unset: 0 is a rating, but a matrix that is mostly zeros is refused."""
     float_ids: Literal["keep", "integer"] | None = None
-    """Whether the id `7.0` stays as it is or means `7`. Unset: it stays, but files that disagree are refused."""
+    """Whether the id `7.0` stays or means `7`. Unset: it stays, but files that disagree are refused."""
     max_bad_share: float = Field(0.05, ge=0, le=1)
     """The share of rejected rows, in the new files or in the whole history, above which a run stops."""
     history: Literal["keep", "replace"] = "keep"

@@ -77,7 +77,7 @@ def load(place: Location) -> Stored | None:
 def spread(
     cluster: Cluster, label: str, task: Callable[[Item], Result], items: Sequence[Item], sizes: Sequence[int]
 ) -> list[Result]:
-    """`cluster.map`, with small items sharing a task, and no stage at all where it would cost more than the work."""
+    """`cluster.map`, with small items sharing a task, and no stage where it would cost more than the work."""
     if sum(sizes) <= INLINE_BYTES:
         return [task(item) for item in items]
     groups: list[list[Item]] = []
@@ -160,7 +160,7 @@ def is_whole(place: Location, pieces: Iterable[Piece]) -> bool:
 
 @contextmanager
 def claiming(folder: Location) -> Iterator[Callable[[str], Location]]:
-    """Yield a function that claims a subfolder. Afterwards, those that no run finished or claims are removed."""
+    """Yield a function that claims a subfolder. Those that no run finished or claims are then removed."""
     name, claimed, created = CLAIM + uuid.uuid4().hex, [], []
     ancestor = folder
     while not folder.root and ancestor.path and not ancestor.exists():

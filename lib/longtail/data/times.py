@@ -35,7 +35,8 @@ def end_of(day: date | None) -> int | None:
 def looks_like_times(cells: Sequence[str]) -> bool:
     """Dates, or counts from 1970 that land after 1980."""
     filled = [cell for cell in cells if cell.lower() not in MISSING]
-    pattern = rf"(?:[3-9]\d{{8}}|\d{{10,19}})(?:\.\d+)?$|{_COMPACT}$|\d{{1,4}}([-/. ])\w{{1,3}}\3\d{{1,4}}|\w{{3}} \d+, "
+    pattern = rf"(?:[3-9]\d{{8}}|\d{{10,19}})(?:\.\d+)?$|{_COMPACT}$"
+    pattern += r"|\d{1,4}([-/. ])\w{1,3}\3\d{1,4}|\w{3} \d+, "
     return bool(filled) and sum(bool(re.match(pattern, cell)) for cell in filled) >= 0.6 * len(filled)
 
 

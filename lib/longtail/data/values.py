@@ -17,12 +17,9 @@ from longtail.errors import InputError
 Meaning = Literal["ratings", "counts", "numbers", "likes", "events", "presence"]
 """`numbers` may be ratings or counts. `presence` is a file without values."""
 
-_LIKES = {
-    **dict.fromkeys(["like", "liked", "true", "t", "yes", "y", "up", "thumbsup", "upvote", "positive", "love", "👍"], 1.0),
-    **dict.fromkeys(
-        ["dislike", "disliked", "false", "f", "no", "n", "down", "thumbsdown", "downvote", "negative", "👎"], 0.0
-    ),
-}
+_UP = "like liked true t yes y up thumbsup upvote positive love 👍"
+_DOWN = "dislike disliked false f no n down thumbsdown downvote negative 👎"
+_LIKES = dict.fromkeys(_UP.split(), 1.0) | dict.fromkeys(_DOWN.split(), 0.0)
 _VIEWS = "view viewed pageview viewitem productview pv detail click clicked play listen watch read open like"
 _CARTS = "cart addtocart addcart basket addtobasket wishlist addtowishlist favorite favourite fav save share"
 _PURCHASES = "purchase purchased buy bought order ordered transaction checkout"
