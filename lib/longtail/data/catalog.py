@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from longtail.data import names
 from longtail.data.batch import Table, as_text
 from longtail.data.formats import open_table
-from longtail.data.ids import check_length, id_strings, one_chunk
+from longtail.data.ids import check_length, id_strings, one_chunk, refuse_float_ids, without_point
 from longtail.data.layout import blaming
 from longtail.data.numbers import is_missing, is_number, matches, to_numpy
 from longtail.data.paths import find_files
@@ -48,7 +48,14 @@ def read_catalog(source: str, settings: ItemsSettings) -> pa.Table:
     with blaming(source):
         if not sum(map(len, tables)):
             raise InputError("is empty of items")
-        return _distinct(pa.concat_tables(tables, promote_options="default").combine_chunks())
+        catalog = pa.concat_tables(tables, promote_options="default").combine_chunks()
+        if settings.float_ids is None:
+            refuse_float_ids(
+                catalog["item_id"][:300].to_pylist(), "set items.float_ids to integer, or to keep"
+            )
+        elif settings.float_ids == "integer":
+            catalog = catalog.set_column(0, "item_id", without_point(catalog["item_id"]))
+        return _distinct(catalog)
 
 
 def _header(table: Table, settings: ItemsSettings) -> list[str]:
@@ -101,9 +108,9 @@ def _read(table: Table, settings: ItemsSettings) -> pa.Table:
     extra: dict[str, int] = {}
     for index in others:
         name = header[index]
-        if (index != title and name != "-" and not names.is_named(name, names.ROW_NUMBER)) or (
-            name and not names.plain(name) and name != "-"
-        ):
+        # A name of symbols alone is as plain as the empty name of an index column.
+        is_row_number = names.is_named(name, names.ROW_NUMBER) and bool(names.plain(name) or not name)
+        if index != title and name != "-" and not is_row_number:
             while name in ("item_id", "title", *extra):
                 name += "_"
             extra[name] = index
@@ -128,7 +135,13 @@ def _read(table: Table, settings: ItemsSettings) -> pa.Table:
             )
         check_length(columns[0])
         pieces.append(pa.table(columns, schema=schema).filter(~nameless))
-    return pa.concat_tables(pieces)
+    return _without_totals(pa.concat_tables(pieces))
+
+
+def _without_totals(catalog: pa.Table) -> pa.Table:
+    last = catalog[-1:].to_pylist()
+    is_total = last and last[0]["item_id"].lower() in names.TOTALS and last[0]["title"] is None
+    return catalog[:-1] if is_total else catalog
 
 
 def _distinct(catalog: pa.Table) -> pa.Table:

@@ -11,6 +11,7 @@ from longtail.data.batch import Batch, as_text
 from longtail.data.blocks import Span
 from longtail.data.ids import encode_ids, ids_matching
 from longtail.data.layout import Layout, Long, Wide, blaming
+from longtail.data.names import TOTALS
 from longtail.data.numbers import to_numpy
 from longtail.data.times import NO_TIME, UNREADABLE, parse_times
 from longtail.errors import InputError
@@ -97,21 +98,24 @@ def _last_row_faults(layout: Long, batch: Batch, blank: np.ndarray) -> dict[str,
     last = int(np.flatnonzero(~blank)[-1])
     only = np.arange(len(blank)) == last
     first = batch.columns.get(0)
-    says_total = first is not None and first[last].as_py().lower() in ("total", "totals", "grand total")
+    says_total = first is not None and first[last].as_py().lower() in TOTALS
     if says_total and batch.columns[0].index(batch.columns[0][last]).as_py() == last:
         return {"a row of totals": only}
     if batch.unterminated and batch.rows[last] == batch.end and layout.time == len(layout.table.names) - 1:
-        lengths = to_numpy(pc.binary_length(batch.columns[layout.time][max(last - 1000, 0) : last + 1]))
-        above = lengths[:-1][~blank[max(last - 1000, 0) : last]]
-        if (
-            len(above)
-            and lengths[-1] < above.min()
-            and above.min() >= 9
-            and lengths[-1] != 9
-            and not layout.time_patterns
-        ):
+        start = max(last - 1000, 0)
+        *above, cell = (
+            batch.columns[layout.time][start : last + 1].filter(~blank[start : last + 1]).to_pylist()
+        )
+        if not layout.time_patterns and _is_cut_time(cell, min(map(len, filter(None, above)), default=0)):
             return {"the file is cut off in this row": only}
     return {}
+
+
+def _is_cut_time(cell: str, shortest_above: int) -> bool:
+    # Nine digits are seconds before 2001, unless they land in the 1970s.
+    if len(cell) == 9 and cell.isdigit():
+        return shortest_above >= 9 and cell < "3"
+    return shortest_above >= 9 and len(cell) < shortest_above
 
 
 def _clean_wide(layout: Wide, batch: Batch) -> Cleaned:
@@ -119,10 +123,12 @@ def _clean_wide(layout: Wide, batch: Batch) -> Cleaned:
     columns = list(batch.columns.values())[layout.row_labels :]
     numbered = [str(number + 1) for number in range(len(columns))]
     tops = encode_ids(
-        pa.array(table.names[layout.row_labels :] if any(table.names) else numbered, pa.string())
+        pa.array(table.names[layout.row_labels :] if any(table.names) else numbered, pa.string()),
+        layout.drop_point,
     )
     sides = encode_ids(
-        batch.columns[0] if layout.row_labels else pa.array(batch.rows - getattr(table, "skip", 0))
+        batch.columns[0] if layout.row_labels else pa.array(batch.rows - getattr(table, "skip", 0)),
+        layout.drop_point,
     )
     cells = pa.concat_arrays([as_text(column) for column in columns])
     values, blank = layout.rule.parse(cells)

@@ -108,7 +108,7 @@ def _numbers(column: pa.Array, decimal: str | None) -> np.ndarray:
     """A price counts without its currency sign, and a date as its year."""
     encoded = column.fill_null("").dictionary_encode()
     text = pc.utf8_trim(encoded.dictionary, " $€£¥%\u00a0")
-    dated = r"^(?:(\d{4})-\d\d-\d\d.*|\d\d?[-/. ]\w{1,3}[-/. ](\d{4}))$"
+    dated = r"^(?:(\d{4})[-/.]\d\d?[-/.]\d\d?(?:\D.*)?|\d\d?[-/. ]\w{1,3}[-/. ](\d{4}))$"
     return np.asarray(
         parse_numbers(pc.replace_substring_regex(text, dated, r"\1\2"), decimal)[to_numpy(encoded.indices)]
     )

@@ -70,7 +70,7 @@ def update_history(
             raise InputError(f"{seen[key].name}: its rows are gone from {folder}; {_READ_AGAIN}")
         fresh = ingest(cluster, {key: readable[key] for key in seen if key not in held}, claim, forgotten)
         contents = {key: held.get(key) or fresh[key] for key in seen}
-        _check_agreement(seen, contents, settings)
+        _check_weights(seen, contents, settings)
         old = set(visible(before, earlier.until)) if earlier else set()
         history = _assemble(cluster, folder, sources, contents, old, settings, until, files[0].name)
         for key, marker in fresh.items():
@@ -87,19 +87,10 @@ def _as_files(
     return query_files(cluster, file, settings, claim(f"query-{uuid.uuid4().hex}")) if file.query else [file]
 
 
-def _check_agreement(
-    sources: dict[str, Source], contents: dict[str, Stored], settings: InputSettings
-) -> None:
+def _check_weights(sources: dict[str, Source], contents: dict[str, Stored], settings: InputSettings) -> None:
     for key, content in contents.items():
         if content.meaning == "events" and content.weights != event_weights(settings):
             raise InputError(f"{sources[key].name}: was read with other input.events; {_READ_AGAIN}")
-    for side, role in enumerate(("user", "item")) if settings.float_ids != "keep" else ():
-        styles = {content.id_styles[side]: sources[key].name for key, content in contents.items()}
-        if {"float", "integer"} <= styles.keys():
-            raise InputError(
-                f"{styles['float']}: writes {role} ids like 7.0, but {styles['integer']} like 7; "
-                "name it with input.float_ids=integer if they are the same, or set that to keep"
-            )
 
 
 def _assemble(

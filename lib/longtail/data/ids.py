@@ -1,16 +1,18 @@
 """Ids are strings, exactly as written."""
 
+import re
 import uuid
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from longtail.data import limits
-from longtail.data.numbers import matches, to_numpy
+from longtail.data.numbers import MISSING, matches, to_numpy
 from longtail.errors import InputError
 
-FLOAT_ID = r"^(-?\d+)\.0$"
+_FLOAT_ID = r"^(-?\d+)\.0$"
 
 
 def one_chunk(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -58,12 +60,23 @@ def encode_ids(column: pa.Array | pa.ChunkedArray, drop_point: bool = False) -> 
     if codes.null_count:
         names, codes = pa.concat_arrays([names, pa.array([""])]), codes.fill_null(len(names))
     if drop_point:
-        names = pc.replace_substring_regex(names, FLOAT_ID, r"\1")
+        names = without_point(names)
     check_length(names)
     distinct = names.dictionary_encode()
     if len(distinct.dictionary) < len(names):
         names, codes = distinct.dictionary, distinct.indices.take(codes)
     return pa.DictionaryArray.from_arrays(codes, names, safe=False)
+
+
+def without_point(ids: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(ids, _FLOAT_ID, r"\1")
+
+
+def refuse_float_ids(cells: Iterable[str], advice: str) -> None:
+    """pandas writes 7 as 7.0 in a column with a gap, and such ids would match those of no other file."""
+    filled = [cell for cell in cells if cell.lower() not in MISSING]
+    if filled and all(re.match(_FLOAT_ID, cell) for cell in filled):
+        raise InputError(f"the id {filled[0]!r} may stand for {filled[0][:-2]!r}; {advice}")
 
 
 def check_length(ids: pa.Array) -> None:

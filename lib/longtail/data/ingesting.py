@@ -8,7 +8,7 @@ import numpy as np
 from longtail.data import batch, stored
 from longtail.data.blocks import Span
 from longtail.data.cleaning import Cleaned, clean
-from longtail.data.layout import Long, Wide
+from longtail.data.layout import Wide
 from longtail.data.ledger import Source
 from longtail.data.stored import Stored
 from longtail.data.survey import InputFile
@@ -116,5 +116,4 @@ def _batches(file: InputFile, span: Span | None, ends_file: bool) -> Iterator[Cl
 def _describe(file: InputFile, pieces: Sequence[stored.Piece]) -> Stored:
     assert file.layout
     rule = file.layout.rule
-    styles = file.layout.id_styles if isinstance(file.layout, Long) else ("text", "text")
-    return Stored(meaning=rule.meaning, weights=dict(rule.weights), id_styles=styles, pieces=tuple(pieces))
+    return Stored(meaning=rule.meaning, weights=dict(rule.weights), pieces=tuple(pieces))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 
 from longtail.data.batch import Batch, Malformed, Table, spans_between
@@ -71,7 +72,8 @@ class JsonLines(Table):
                 pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
                 pyarrow.json.ParseOptions(pa.schema(schema), unexpected_field_behavior="ignore"),
             )
-            if len(table) == text.count(b"\n") + (not text.endswith(b"\n")):
+            exact = not any(map(_may_be_rounded, table.columns))
+            if exact and len(table) == text.count(b"\n") + (not text.endswith(b"\n")):
                 columns = dict(zip(wanted, map(one_chunk, table.columns), strict=True))
                 return Batch(columns, np.arange(done + 1, done + len(table) + 1), done + len(table))
         return None
@@ -90,6 +92,10 @@ class JsonLines(Table):
             for index in wanted
         }
         return Batch(columns, np.array(list(records), np.int64), done + len(lines), malformed)
+
+
+def _may_be_rounded(column: pa.ChunkedArray) -> bool:
+    return pa.types.is_floating(column.type) and (pc.max(pc.abs(column)).as_py() or 0) >= 2**53
 
 
 def _record(line: bytes) -> dict[str, Any] | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ from longtail.data import matrix, names
 from longtail.data.batch import Table
 from longtail.data.delimited import Delimited
 from longtail.data.formats import differs_from_data, open_table
-from longtail.data.ids import FLOAT_ID
+from longtail.data.ids import refuse_float_ids
 from longtail.data.paths import Found
 from longtail.data.roles import find_roles, is_ratings_header
 from longtail.data.settings import InputSettings
@@ -20,6 +19,8 @@ from longtail.data.sniffing import Row
 from longtail.data.times import find_patterns
 from longtail.data.values import ValueRule, find_rule
 from longtail.errors import InputError
+
+_FLOAT_ADVICE = "set input.float_ids to integer, or to keep"
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,6 @@ class Long:
     constants: tuple[tuple[str, str], ...]
     """Columns that folder names supply, numbered after the file's own."""
     drop_point: bool
-    id_styles: tuple[str, str]
-    """For users and for items: `float` (7.0), `integer` (7) or `text`."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +47,7 @@ class Wide:
     rule: ValueRule
     users_in_rows: bool
     row_labels: bool
+    drop_point: bool
 
 
 Layout = Long | Wide
@@ -121,19 +121,10 @@ def _long(table: Table, rows: list[Row], found: Found, settings: InputSettings) 
     if roles.time is not None:
         told = (settings.time_format,) if settings.time_format else ()
         patterns = told or find_patterns(header[roles.time], cells(roles.time))
-    users, items = (_id_style(cells(index)) for index in (roles.user, roles.item))
+    for index in (roles.user, roles.item) if settings.float_ids is None else ():
+        refuse_float_ids(cells(index), _FLOAT_ADVICE)
     drop_point = settings.float_ids == "integer"
-    styles = ("integer", "integer") if drop_point else (users, items)
-    return Long(
-        table, rule, roles.user, roles.item, roles.value, roles.time, patterns, constants, drop_point, styles
-    )
-
-
-def _id_style(cells: Row) -> str:
-    styles = Counter(
-        "float" if re.match(FLOAT_ID, c) else "integer" if c.isdigit() else "text" for c in cells if c
-    )
-    return next(iter(styles)) if len(styles) == 1 else "text"
+    return Long(table, rule, roles.user, roles.item, roles.value, roles.time, patterns, constants, drop_point)
 
 
 def _wide(table: Table, rows: list[Row], users_in_rows: bool, settings: InputSettings) -> Wide:
@@ -146,4 +137,7 @@ def _wide(table: Table, rows: list[Row], users_in_rows: bool, settings: InputSet
         raise InputError("has labels but no ratings; check input.separator")
     if settings.zero_unrated is None and settings.feedback != "implicit":
         matrix.refuse_doubtful_zeros(cells)
-    return Wide(table, find_rule("", cells, _separator(table), settings), users_in_rows, row_labels)
+    if row_labels and settings.float_ids is None:
+        refuse_float_ids((row[0] for row in rows), _FLOAT_ADVICE)
+    rule = find_rule("", cells, _separator(table), settings)
+    return Wide(table, rule, users_in_rows, row_labels, settings.float_ids == "integer")

@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 
 from longtail.data import names
 from longtail.data.batch import Table
+from longtail.data.delimited import Delimited
 from longtail.data.formats import open_table
-from longtail.data.ids import check_length, id_strings
+from longtail.data.ids import check_length, id_strings, refuse_float_ids
 from longtail.data.layout import blaming
 from longtail.data.numbers import is_number
 from longtail.data.paths import find_files
@@ -94,4 +95,6 @@ def _id_columns(
         ids = [id_strings(batch.columns[index]).fill_null("") for index in columns]
         for column in ids:
             check_length(column)
+            if isinstance(table, Delimited):
+                refuse_float_ids(column[:300].to_pylist(), "write it so, or give the ids as Parquet strings")
         yield batch.rows, ids

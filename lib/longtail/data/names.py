@@ -43,6 +43,8 @@ WEAK_TIME = (
     r"(?!.*(?:birth|release|signup|join|regist|publi|expir|ship|deliver|play|watchtime))"
     r"(?:\w*(?:timestamp|time|date|edat|edon)(?:ms|utc)?|when|day|dt|created|tdat)",
 )
+TOTALS = ("total", "totals", "grand total")
+"""The first cell of a spreadsheet's last row."""
 ROW_NUMBER = r"|index|unnamed0|indexlevel0|c0"
 NOT_A_RATING = rf"{ROW_NUMBER}|\w*(?:{_ID}|price|cost|amount|total|age|year|month|day|hour|discount|position)"
 

@@ -42,13 +42,16 @@ class _Values:
             near, far = (size > top) & (size <= 2 * top), size > 2 * top
             # A few codes such as 99, with nothing between them and the scale, may be common in a small file.
             codes = far.sum() <= min(3, (~far).sum()) and self.share(far) <= 0.25
-            if self.share(near) <= _RARE and (codes or self.share(far) <= _RARE):
+            codes |= self.share(far) <= 0.05 and not self.skewed(top)
+            lone = self.rows >= _ENOUGH / 4 and self.counts[near].sum() == 1
+            if (lone or self.share(near) <= _RARE) and (codes or self.share(far) <= _RARE):
                 return top
         return None
 
-    def skewed(self) -> bool:
-        """Counts crowd at the low end and trail off."""
-        median, upper = self.values[np.searchsorted(self.counts.cumsum(), np.array([0.5, 0.99]) * self.rows)]
+    def skewed(self, top: float = np.inf) -> bool:
+        """Counts crowd at the low end and trail off. Values past `top` have no say."""
+        running = (self.counts * (self.values <= top)).cumsum()
+        median, upper = self.values[np.searchsorted(running, np.array([0.5, 0.99]) * running[-1])]
         return bool(self.low >= 0 and upper > 1 and (median <= 1 or median <= upper / 6))
 
 
@@ -99,12 +102,17 @@ def _kind(files: Sequence[Evidence], seen: _Values) -> str:
     if top is None:
         if seen.low >= 0 and (seen.skewed() or seen.high > 1000):
             return "implicit"
+    elif seen.high > 1000 and set(f"{seen.high:.0f}") != {"9"}:
+        # Such a value is no code like 9999: it is a play count, or a field that slipped.
+        if seen.skewed(top) and (not rated or (seen.values > top).sum() > 3):
+            return "implicit"
+        if rated and enough and not seen.skewed(top):
+            return "explicit"
     elif rated:
-        trailing = seen.high > 1000 and seen.skewed() and (seen.values > top).sum() > 3
-        return "implicit" if trailing else "explicit"
-    elif seen.low == seen.high == 1 or (enough and seen.skewed() and seen.share(seen.values > 1) > _RARE):
+        return "explicit"
+    elif seen.low == seen.high == 1 or (enough and seen.skewed(top) and seen.share(seen.values > 1) > _RARE):
         return "implicit"
-    elif (top <= 10 and seen.high <= 100) or seen.low < 0 or (enough and not seen.skewed()):
+    elif (top <= 10 and seen.high <= 100) or seen.low < 0 or (enough and not seen.skewed(top)):
         return "explicit"
     raise InputError(
         f"{files[0].name}: values from {seen.low:g} to {seen.high:g} may be ratings or counts; "

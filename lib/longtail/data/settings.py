@@ -53,6 +53,8 @@ class FileSettings(Section):
     """Whether a row of column names comes first. Unset: worked out from each file."""
     decimal: Literal["point", "comma"] | None = None
     """The decimal mark. Needed only for numbers such as `1,234`, which can be read both ways."""
+    float_ids: Literal["keep", "integer"] | None = None
+    """Whether the id `7.0` stays or means `7`. Unset: it stays, but a whole column of such ids is refused."""
 
 
 class InputSettings(FileSettings):
@@ -84,8 +86,6 @@ class InputSettings(FileSettings):
     """Whether a matrix's first column holds ids. Unset: worked out from each file."""
     zero_unrated: bool | None = None
     """Whether 0 means "not rated". Unset: 0 is a rating, but a matrix that is mostly zeros is refused."""
-    float_ids: Literal["keep", "integer"] | None = None
-    """Whether the id `7.0` stays or means `7`. Unset: it stays, but files that disagree are refused."""
     max_bad_share: float = Field(0.05, ge=0, le=1)
     """The share of rejected rows, in the new files or in the whole history, above which a run stops."""
     history: Literal["keep", "replace"] = "keep"

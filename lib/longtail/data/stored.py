@@ -35,6 +35,7 @@ INLINE_BYTES = 16 << 20
 ROW_BYTES = 8
 """A stored row costs about as much to read as this much text."""
 _TASK_BYTES = 48 << 20
+_PART_BYTES = 160 << 20
 _REJECT_ROWS = 200_000
 
 Item = TypeVar("Item")
@@ -52,7 +53,6 @@ class Piece(BaseModel, frozen=True):
 class Stored(BaseModel, frozen=True):
     meaning: Meaning
     weights: dict[str, float]
-    id_styles: tuple[str, str]
     pieces: tuple[Piece, ...]
 
     @property
@@ -139,7 +139,8 @@ def write_piece(place: Location, number: int, batches: Iterable[Cleaned], forgot
 
     length = 0
     for batch in batches:
-        if sum(map(len, ratings)) + len(batch.ratings) > PART_ROWS:
+        rows = sum(map(len, ratings)) + len(batch.ratings)
+        if rows > PART_ROWS or sum(table.nbytes for table in ratings) > _PART_BYTES:
             flush_ratings()
         if sum(map(len, rejects)) > _REJECT_ROWS:
             flush_rejects()
