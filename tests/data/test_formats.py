@@ -83,13 +83,14 @@ def test_a_stated_separator_is_used(read):
     [
         (json.dumps(RECORDS), "one JSON array"),
         (b"PK\x03\x04 rest of a workbook", "workbook"),
+        ("<html><body>Error 503</body></html>", "a web page"),
         (gzip.compress(text(many([1, 5]), "user,item,rating").encode())[:-30], "truncated"),
         (pd.DataFrame(RECORDS).to_parquet()[:-30], "truncated"),
         (text() + "1," + "x" * limits.LINE_BYTES + ",3,4\n", "line past the limit of 1,048,576 bytes"),
         (text() + "1," + "x" * 257 + ",3,4\n", "past the limit of 256 characters"),
         (HEADER + ",x" * limits.COLUMNS + "\n", "columns, past the limit of 10,000"),
     ],
-    ids=["array", "workbook", "cut gzip", "cut Parquet", "line", "id", "columns"],
+    ids=["array", "workbook", "web page", "cut gzip", "cut Parquet", "line", "id", "columns"],
 )
 def test_an_unreadable_file_is_refused_by_name_and_cause(read, lake, content, cause):
     with pytest.raises(InputError, match=f"ratings.csv: .*{cause}"):

@@ -46,7 +46,9 @@ def test_zero_is_unrated_only_if_the_user_says_so(read):
     assert len(read(content, layout="users_by_items", zero_unrated=False)) == 9
 
 
-@pytest.mark.parametrize("content", [BY_USER, BY_ITEM, "5,,3\n,2,4\n1,,\n", "5,0,3\n0,2,4\n1,0,0\n"])
+@pytest.mark.parametrize(
+    "content", [BY_USER, BY_ITEM, "5,,3\n,2,4\n1,,\n", "5,0,3,1\n0,2,4,1\n", "4.5,1,3\n2,3.5,4\n"]
+)
 def test_a_matrix_that_does_not_say_which_way_it_lies_is_refused(read, content):
     with pytest.raises(InputError, match=r"input\.layout"):
         read(content)

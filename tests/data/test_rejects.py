@@ -1,11 +1,11 @@
 import pytest
 
 from longtail.errors import InputError
-from tests.data.reading import CLEAN, HEADER, ROWS, text
+from tests.data.reading import CLEAN, ROWS, text
 
 
 def test_bad_rows_are_listed_with_file_row_and_reason(lake, write):
-    bad = [",1,4,1700000000", "9,,4,1700000000", "9,1,4", "9,1,4,soon", "9,1,,1700000000", HEADER]
+    bad = [",1,4,1700000000", "9,,4,1700000000", "9,1,4", "9,1,4,soon", "9,1,,1700000000", "9,1,x,1700000000"]
     path = write(text(ROWS * 50) + "\n".join(bad) + "\n" + text(header=None))
     assert lake.ingest(path) == CLEAN * 51
     assert [(r["file"], r["row"], r["text"]) for r in lake.rejects] == [
@@ -15,11 +15,23 @@ def test_bad_rows_are_listed_with_file_row_and_reason(lake, write):
         "no user id",
         "no item id",
         "expected 4 fields, found 3",
-        "unreadable time",
+        "unreadable time (input.time_format)",
         "no value",
         "value is not a finite number",
     ]
     assert (lake.history.rows, lake.history.rejected) == (204, 6)
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_files_joined_end_to_end_read_as_one(read, lake, mark):
+    assert read((mark + text()) * 2) == CLEAN * 2
+    assert lake.rejects == []
+
+
+@pytest.mark.parametrize("header", ["item,user,rating,timestamp", "user,item,timestamp,rating"])
+def test_a_second_header_in_another_order_is_refused(read, header):
+    with pytest.raises(InputError, match="second header"):
+        read(text(ROWS * 50) + text(header=header))
 
 
 def test_a_row_of_totals_is_no_user(read, lake):

@@ -78,4 +78,4 @@ def test_a_date_that_reads_two_ways_needs_a_format(read):
 )
 def test_an_impossible_time_rejects_its_row(read, lake, good, bad):
     assert {row[3] for row in read(times([good] * 30 + [bad]))} == {MIDNIGHT}
-    assert [(r["row"], r["reason"]) for r in lake.rejects] == [(32, "unreadable time")]
+    assert [(r["row"], r["reason"]) for r in lake.rejects] == [(32, "unreadable time (input.time_format)")]

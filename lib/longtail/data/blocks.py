@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -74,8 +75,9 @@ class TextFile:
                 text = raw[:cut].removeprefix(codecs.BOM_UTF8) if at_start else raw[:cut]
                 if separator:
                     text, open_lines = _strict(text, separator, more=bool(ahead))
-                    for _ in range(open_lines):
-                        cut = raw.rfind(b"\n", 0, cut - 1) + 1
+                    if open_lines:
+                        breaks = np.flatnonzero(np.frombuffer(raw, np.uint8, cut) == ord("\n"))[:-open_lines]
+                        cut = int(breaks.max(initial=-1)) + 1
                 pending = raw[cut:]
                 if not text.isascii():
                     text.decode()

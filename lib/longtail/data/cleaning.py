@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from longtail.data.batch import Batch, as_text
 from longtail.data.blocks import Span
+from longtail.data.delimited import Delimited
 from longtail.data.ids import encode_ids, ids_matching
 from longtail.data.layout import Layout, Long, Wide, blaming
 from longtail.data.names import TOTALS
@@ -58,12 +59,11 @@ def _clean_long(layout: Long, batch: Batch, raw: list[pa.Array], last: bool) -> 
     ignored = ids_matching(users, _BLANK) & ids_matching(items, _BLANK) & no_value & (times == NO_TIME)
     if rule.zero_unrated or rule.meaning == "events":
         ignored |= values == 0
+    ignored[_repeated_headers(layout, batch, users, items)] = True
     faults = _id_faults(users, items)
-    if layout.value is None:
-        faults["repeats the header"] = _is_header(layout, users, items)
-    else:
+    if layout.value is not None:
         faults |= {"no value": no_value & ~np.isfinite(values), rule.complaint: ~np.isfinite(values)}
-    faults["unreadable time"] = times == UNREADABLE
+    faults["unreadable time (input.time_format)"] = times == UNREADABLE
     if last and count:
         faults |= _last_row_faults(
             layout, batch, ignored | ids_matching(items, _BLANK) & ~ids_matching(users, ".")
@@ -83,13 +83,28 @@ def _id_faults(users: pa.Array, items: pa.Array) -> dict[str, np.ndarray]:
     }
 
 
-def _is_header(layout: Long, users: pa.DictionaryArray, items: pa.DictionaryArray) -> np.ndarray:
-    names = [*layout.table.names, *(name for name, _ in layout.constants)]
-    user, item = (
-        to_numpy(ids.indices) == ids.dictionary.index(names[index]).as_py()
-        for ids, index in ((users, layout.user), (items, layout.item))
-    )
-    return np.asarray(user & item)
+def _repeated_headers(
+    layout: Long, batch: Batch, users: pa.DictionaryArray, items: pa.DictionaryArray
+) -> np.ndarray:
+    """Files joined end to end repeat their header. In another order, the rows below it would be misread."""
+    header = layout.table.names
+    own = [ids for ids, index in ((users, layout.user), (items, layout.item)) if index < len(header)]
+    if not isinstance(layout.table, Delimited) or not any(header) or not own:
+        return np.empty(0, int)
+    labels = pa.array([mark + name for name in header if name for mark in ("", "\ufeff")])
+    found = np.ones(len(batch.rows), bool)
+    for ids in own:
+        if not (named := to_numpy(pc.is_in(ids.dictionary, labels))).any():
+            return np.empty(0, int)
+        found &= named[to_numpy(ids.indices)]
+    rows = np.flatnonzero(found)
+    for row in rows:
+        cells = {i: c[row].as_py().lstrip("\ufeff") for i, c in batch.columns.items() if i < len(header)}
+        if any(cell != header[index] for index, cell in cells.items()):
+            raise InputError(
+                "has a second header with another column order; give its parts as separate files"
+            )
+    return rows
 
 
 def _last_row_faults(layout: Long, batch: Batch, blank: np.ndarray) -> dict[str, np.ndarray]:

@@ -21,6 +21,10 @@ class Feedback:
     def span(self) -> float:
         return self.high - self.low or 1.0
 
+    def level(self, values: np.ndarray) -> np.ndarray:
+        """What similarities and rating models work on: a rating as it is, a count by its logarithm."""
+        return values if self.explicit else self.strength(values)
+
     def strength(self, values: np.ndarray) -> np.ndarray:
         """How much each rating speaks for items like it: 0 for a dislike, 1 for the top of the scale.
 
@@ -31,4 +35,4 @@ class Feedback:
         if self.low == self.high:
             return np.ones(len(values), np.float32)
         height = ((values - self.low) / self.span).astype(np.float32)
-        return np.where(height >= 0.5, height, np.float32(0))
+        return np.asarray(height * (height >= 0.5))

@@ -25,6 +25,7 @@ _FOREIGN = {
     b"ORC\n": "ORC",
     b"SQLi": "a SQLite database",
 }
+_MARKUP = re.compile(rb"\s*<(?:!doctype|html|\?xml)", re.I)
 _JSON = re.compile(rb'\s*(?:(?P<array>\[\s*[{\[\]])|\{\s*["}])')
 
 
@@ -68,6 +69,8 @@ def open_table(
             return None
         if head.count(b"\0") > len(head) // 4:
             raise file.wrong_encoding()
+        if _MARKUP.match(head):
+            raise InputError(f"{location}: is a web page or XML; export CSV, JSON lines or Parquet")
         if json := _JSON.match(head):
             if json["array"]:
                 raise InputError(f"{location}: is one JSON array; write JSON lines, one object on each line")

@@ -1,5 +1,6 @@
 """Which column of a long file holds the user, the item, the value and the time."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 
@@ -11,6 +12,7 @@ from longtail.data.times import looks_like_times
 from longtail.data.values import are_known_words
 from longtail.errors import InputError
 
+_MATRIX_CELL = re.compile(r"[.?]?|-?\d[.,][1-9]\d?")
 _SAY_COLUMNS = "set input.columns, such as user,item,rating,timestamp, or input.layout if it is a matrix"
 
 
@@ -149,9 +151,9 @@ def _refuse_unnamed_ratings(header: Sequence[str], cells: list[Row], roles: Role
 def _by_position(cells: list[Row]) -> Roles:
     """User, item, value, time: the order of MovieLens and most public sets."""
     width, count = len(cells), len(cells[0])
-    blank_ids = sum(cell in ("", ".", "?") for column in cells[:2] for cell in column) > 0.1 * count
+    like_matrix = sum(bool(_MATRIX_CELL.fullmatch(c)) for column in cells[:2] for c in column) > 0.1 * count
     row_numbers = count > 5 and cells[0] == [str(number) for number in range(count)]
-    if 2 <= width <= 4 and not (blank_ids or row_numbers or any(map(looks_like_dates, cells[:2]))):
+    if 2 <= width <= 4 and not (like_matrix or row_numbers or any(map(_look_like_dates, cells[:2]))):
         roles = Roles(0, 1)
         times = [index for index in range(2, width) if looks_like_times(cells[index])]
         values = [index for index in range(2, width) if index not in times]
@@ -162,5 +164,5 @@ def _by_position(cells: list[Row]) -> Roles:
     raise InputError(f"has {width} column{'s' * (width > 1)} and no known header; {_SAY_COLUMNS}")
 
 
-def looks_like_dates(cells: Row) -> bool:
+def _look_like_dates(cells: Row) -> bool:
     return looks_like_times(cells) and not _numeric(cells)
