@@ -9,7 +9,7 @@ from __future__ import annotations
 import gc
 import operator
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, reduce
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -21,6 +21,13 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+class Sums(dict[str, Any]):
+    """Named numbers and arrays that add up over tasks."""
+
+    def __add__(self, other: Sums) -> Sums:
+        return Sums({name: value + other[name] for name, value in self.items()})
 
 
 class Cluster:
@@ -41,6 +48,12 @@ class Cluster:
         groups = [items[start :: self.slots] for start in range(min(self.slots, len(items)))]
         partial_sums = self.map(label, lambda group: reduce(operator.add, map(task, group)), groups)
         return reduce(operator.add, partial_sums)
+
+    def each(self, label: str, jobs: Sequence[Callable[[Cluster], Result]], small: bool) -> list[Result]:
+        """Run jobs of many stages. Small ones go side by side, a task each: a stage outlasts their work."""
+        if small:
+            return self.map(label, lambda job: job(Cluster()), jobs)
+        return [job(self) for job in jobs]
 
 
 class SparkCluster(Cluster):

@@ -98,8 +98,11 @@ def solve_rows(
 def pair_dots(
     left: np.ndarray, right: np.ndarray, left_rows: np.ndarray, right_rows: np.ndarray
 ) -> np.ndarray:
-    out = np.empty(len(left_rows), np.float32)
+    """The dot product of each pair of rows; 0 where the right one is -1."""
+    out = np.zeros(len(left_rows), np.float32)
     for pair in range(len(out)):
+        if right_rows[pair] < 0:
+            continue
         one, other, total = left[left_rows[pair]], right[right_rows[pair]], np.float32(0)
         for column in range(len(one)):
             total += one[column] * other[column]

@@ -34,8 +34,22 @@ class Rows(NamedTuple):
         )
 
     @classmethod
+    def beside(cls, parts: list[Rows], first_columns: np.ndarray) -> Rows:
+        """Matrices of equal height, left to right."""
+        indptr = np.sum([part.indptr for part in parts], axis=0)
+        joined = cls(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32))
+        free = indptr[:-1].copy()
+        for part, first in zip(parts, first_columns, strict=False):
+            _append(part, int(first), free, joined.indices, joined.values)
+        return joined
+
+    @classmethod
     def empty(cls, height: int) -> Rows:
         return cls(np.zeros(height + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
+
+    @classmethod
+    def one_each(cls, columns: np.ndarray) -> Rows:
+        return cls(np.arange(len(columns) + 1), columns.astype(np.int32), np.ones(len(columns), np.float32))
 
     @property
     def height(self) -> int:
@@ -49,18 +63,25 @@ class Rows(NamedTuple):
         """The row of each entry."""
         return np.repeat(np.arange(self.height, dtype=np.int32), self.lengths)
 
+    def _lengths_of(self, rows: np.ndarray) -> np.ndarray:
+        return np.asarray((self.indptr[rows + 1] - self.indptr[rows]) * (rows >= 0))
+
     def entries(self, rows: np.ndarray) -> np.ndarray:
         """The positions of these rows' entries."""
-        lengths = self.indptr[rows + 1] - self.indptr[rows]
+        lengths = self._lengths_of(rows)
         return np.repeat(self.indptr[rows] - pointers(lengths)[:-1], lengths) + np.arange(lengths.sum())
 
     def take(self, rows: np.ndarray) -> Rows:
+        """Row -1 is empty."""
         entries = self.entries(rows)
-        indptr = pointers(self.indptr[rows + 1] - self.indptr[rows])
-        return Rows(indptr, self.indices[entries], self.values[entries])
+        return Rows(pointers(self._lengths_of(rows)), self.indices[entries], self.values[entries])
+
+    def between(self, first: int, stop: int) -> Rows:
+        entries = slice(self.indptr[first], self.indptr[stop])
+        return Rows(self.indptr[first : stop + 1] - entries.start, self.indices[entries], self.values[entries])
 
     def where(self, keep: np.ndarray) -> Rows:
-        return Rows(pointers(keep)[self.indptr], self.indices[keep], self.values[keep])
+        return Rows(*_filter(self, keep))
 
     def first(self, count: int) -> Rows:
         """At most `count` entries of each row."""
@@ -68,6 +89,11 @@ class Rows(NamedTuple):
         indptr = pointers(lengths)
         entries = np.repeat(self.indptr[:-1] - indptr[:-1], lengths) + np.arange(indptr[-1])
         return Rows(indptr, self.indices[entries], self.values[entries])
+
+    def holds(self, lists: np.ndarray, width: int) -> np.ndarray:
+        """Whether each row has each of the columns listed for it."""
+        own = self.owners() * np.int64(width + 1) + self.indices
+        return np.isin(np.arange(self.height)[:, None] * (width + 1) + lists, own)
 
     def with_values(self, values: np.ndarray) -> Rows:
         return Rows(self.indptr, self.indices, values.astype(np.float32, copy=False))
@@ -118,6 +144,28 @@ def group(labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     return indptr, order
 
 
+@kernel
+def _filter(rows: Rows, keep: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    indptr = np.zeros(len(rows.indptr), np.int64)
+    indices, values = np.empty(len(keep), np.int32), np.empty(len(keep), np.float32)
+    kept = 0
+    for row in range(len(indptr) - 1):
+        for entry in range(rows.indptr[row], rows.indptr[row + 1]):
+            indices[kept], values[kept] = rows.indices[entry], rows.values[entry]
+            kept += keep[entry]
+        indptr[row + 1] = kept
+    return indptr, indices[:kept], values[:kept]
+
+
+@kernel(writes=("free", "indices", "values"))
+def _append(part: Rows, first_column: int, free: np.ndarray, indices: np.ndarray, values: np.ndarray) -> None:
+    for row in range(len(free)):
+        shift = free[row] - part.indptr[row]
+        for entry in range(part.indptr[row], part.indptr[row + 1]):
+            indices[entry + shift], values[entry + shift] = part.indices[entry] + first_column, part.values[entry]
+        free[row] = part.indptr[row + 1] + shift
+
+
 @kernel(writes=("free", "order"))
 def _place(labels: np.ndarray, free: np.ndarray, order: np.ndarray) -> None:
     for position in range(len(labels)):
@@ -154,6 +202,7 @@ def row_dots(left: Rows, right: Rows, width: int, left_rows: np.ndarray, right_r
         if pair == 0 or row != left_rows[pair - 1]:
             for entry in range(left.indptr[row], left.indptr[row + 1]):
                 dense[left.indices[entry]] = left.values[entry]
+        # Row -1 runs from the last pointer to the first: it is empty.
         for entry in range(right.indptr[right_rows[pair]], right.indptr[right_rows[pair] + 1]):
             out[pair] += dense[right.indices[entry]] * right.values[entry]
         if pair + 1 < len(out) and row != left_rows[pair + 1]:

@@ -14,7 +14,7 @@ Ranked = tuple[np.ndarray, np.ndarray]
 
 
 @helper
-def _is_banned(banned: Rows, user: int, item: int) -> bool:
+def is_banned(banned: Rows, user: int, item: int) -> bool:
     low, high = banned.indptr[user], banned.indptr[user + 1]
     if low == high:
         return False
@@ -44,7 +44,7 @@ def scan_scores(
                 continue
             for column in range(chunk * LANE, (chunk + 1) * LANE):
                 score = scores[row, column] + offsets[column]
-                if score >= bar and abs(score) < np.inf and not _is_banned(banned, user, items[column]):
+                if score >= bar and abs(score) < np.inf and not is_banned(banned, user, items[column]):
                     offer(heaps, user, key_of(score, items[column]), None, 0)
                     bar = entry_score(heaps, user)
 
@@ -128,13 +128,15 @@ def link_terms(history: Rows, weights: Rows, width: int, lists: np.ndarray, by_e
 
 
 @kernel
-def sum_rows(history: Rows, table: np.ndarray) -> np.ndarray:
-    """`history @ table` for a dense table."""
-    out = np.zeros((len(history.indptr) - 1, table.shape[1]), np.float32)
-    for user in range(len(out)):
-        sums = out[user]
-        for entry in range(history.indptr[user], history.indptr[user + 1]):
-            row, strength = table[history.indices[entry]], history.values[entry]
-            for column in range(len(sums)):
-                sums[column] += strength * row[column]
-    return out
+def first_unbanned(order: np.ndarray, banned: Rows, n: int) -> np.ndarray:
+    """For each user, the first n items of `order` that are not banned."""
+    lists = np.full((len(banned.indptr) - 1, n), -1, np.int32)
+    for user in range(len(lists)):
+        filled = 0
+        for item in order:
+            if filled == n:
+                break
+            if not is_banned(banned, user, item):
+                lists[user, filled] = item
+                filled += 1
+    return lists

@@ -1,0 +1,85 @@
+"""Storing a matrix both ways, given its blocks of users."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from longtail.engine.cluster import Cluster
+from longtail.engine.ratings import Ratings
+from longtail.engine.shards import rows_of
+from longtail.kernels.sparse import Rows, pointers
+from longtail.lake.arrays import read_arrays, write_pieces
+from longtail.lake.location import Location
+
+UserBlock = Callable[[int], tuple[Rows, np.ndarray]]
+"""From a block's number to its rows and their times."""
+
+
+def store_ratings(cluster: Cluster, draft: Ratings, make: UserBlock) -> Ratings:
+    """Fill the folder of `draft`, and return it with its totals. Two stages."""
+    exchange = draft.scratch / "transposed"
+    totals = cluster.map("Building user blocks", lambda b: _store_users(draft, exchange, b, *make(b)), draft.blocks)
+    heights, counts, sums, squares, likes, strengths = np.array(totals).T
+    count = max(counts.sum(), 1)
+    mean, mean_square = sums.sum() / count, squares.sum() / count
+    variance = mean_square - mean**2
+    varied = bool(variance > 1e-10 * mean_square)
+    ratings = replace(
+        draft,
+        user_bounds=tuple(pointers(heights.astype(np.int64)).tolist()),
+        count=int(counts.sum()),
+        mean=float(mean),
+        deviation=float(np.sqrt(variance)) if varied else 1.0,
+        varied=varied,
+        likes=int(likes.sum()),
+        mean_strength=float(strengths.sum() / likes.sum()) if likes.any() else 1.0,
+    )
+    cluster.map("Building item blocks", lambda block: _store_items(ratings, exchange, block), ratings.blocks)
+    exchange.delete()
+    ratings.save()
+    return ratings
+
+
+def derive(cluster: Cluster, parent: Ratings, name: str, make: Callable[[Ratings], UserBlock], **changes: object) -> Ratings:
+    """Ratings made from others, once: later calls find them in the parent's scratch folder."""
+    folder = parent.scratch / name
+    draft = replace(parent, folder=folder, scratch=folder, **changes)  # type: ignore[arg-type]
+    if (folder / "ratings.json").exists():
+        return replace(draft, **Ratings.stored_totals(folder))
+    block = make(draft)
+    return cluster.each("Splitting ratings", [lambda inner: store_ratings(inner, draft, block)], draft.small)[0]
+
+
+def _totals(rows: Rows) -> dict[str, np.ndarray]:
+    return {"counts": rows.lengths.astype(np.int32), "means": rows.means().astype(np.float32)}
+
+
+def _store_users(draft: Ratings, exchange: Location, block: int, rows: Rows, times: np.ndarray) -> list[float]:
+    draft.stored("user").write(block, **rows._asdict(), times=times, **_totals(rows))
+    by_item = rows.transposed(draft.item_count)
+    pieces = []
+    for first, stop in pairwise(draft.item_bounds):
+        piece = by_item.between(first, stop)
+        present = np.zeros(rows.height, bool)
+        present[piece.indices] = True
+        renumbered = piece._replace(indices=(np.cumsum(present, dtype=np.int32) - 1)[piece.indices])
+        pieces.append({**renumbered._asdict(), "users": np.flatnonzero(present).astype(np.int32)})
+    write_pieces(exchange / f"{block}.arrow", pieces)
+    levels, strengths = draft.feedback.level(rows.values).astype(float), draft.feedback.strength(rows.values)
+    return [rows.height, len(levels), levels.sum(), levels @ levels, np.count_nonzero(strengths), strengths.sum(dtype=float)]
+
+
+def _store_items(ratings: Ratings, exchange: Location, block: int) -> None:
+    pieces = [read_arrays(exchange / f"{source}.arrow", block) for source in ratings.blocks]
+    first_partners = pointers(np.array([len(piece["users"]) for piece in pieces]))
+    rows = Rows.beside([rows_of(piece) for piece in pieces], first_partners)
+    partners = [piece["users"] + np.int32(first) for piece, first in zip(pieces, ratings.user_bounds, strict=False)]
+    ratings.stored("item").write(
+        block,
+        **rows._asdict(),
+        partners=np.concatenate(partners),
+        **_totals(rows),
+        likes=rows.sums(ratings.feedback.strength(rows.values)).astype(np.float32),
+    )

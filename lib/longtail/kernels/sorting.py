@@ -1,0 +1,33 @@
+"""Ordering the entries of each sparse row by time."""
+
+import numpy as np
+
+from longtail.kernels.compiled import kernel
+
+
+@kernel
+def places_from_end(indptr: np.ndarray, times: np.ndarray, ties: np.ndarray) -> np.ndarray:
+    """For each entry, how many in its row have a later time, or the same time and a higher tie.
+
+    A bottom-up merge sort: Numba's `argsort` takes one key, and seconds to compile.
+    """
+    order, spare = np.arange(len(times)), np.arange(len(times))
+    places = np.empty(len(times), np.int32)
+    for row in range(len(indptr) - 1):
+        start, stop = indptr[row], indptr[row + 1]
+        source, target, run = order, spare, 1
+        while run < stop - start:
+            for first in range(start, stop, 2 * run):
+                middle, last = min(first + run, stop), min(first + 2 * run, stop)
+                left, right = first, middle
+                for place in range(first, last):
+                    one, other = source[min(left, middle - 1)], source[min(right, last - 1)]
+                    earlier = (times[one] < times[other]) | ((times[one] == times[other]) & (ties[one] < ties[other]))
+                    from_left = (right == last) | ((left < middle) & earlier)
+                    target[place] = one if from_left else other
+                    left += from_left
+                    right += not from_left
+            source, target, run = target, source, 2 * run
+        for place in range(start, stop):
+            places[source[place]] = stop - 1 - place
+    return places
