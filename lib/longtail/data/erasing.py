@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 
 import numpy as np
-from pyarrow import fs
 
 from longtail.data import stored
 from longtail.data.forgetting import rejects_without_users, signature, without_users
@@ -27,12 +26,12 @@ def erase_users(
     for place in folder.children():
         if source := stored.load(place):
             sources[place] = source
-            _delete_drafts(place)
+            place.delete_drafts()
         else:
             place.delete()
     erase_from(cluster, sources, forgotten)
     for rejects in other_rejects:
-        _delete_drafts(rejects)
+        rejects.delete_drafts()
     files = [
         file for rejects in other_rejects for file in rejects.children() if file.name.endswith(".parquet")
     ]
@@ -89,13 +88,6 @@ def _erase_rejects(file: Location, forgotten: np.ndarray) -> int:
     if len(after) < len(before):
         file.write_table(after)
     return len(after)
-
-
-def _delete_drafts(place: Location) -> None:
-    """A killed writer leaves a hidden, half-written file."""
-    for entry in place.filesystem.get_file_info(fs.FileSelector(place.native_path, allow_not_found=True)):
-        if entry.base_name.startswith("."):
-            (place / entry.base_name).delete()
 
 
 def drop_unused_sources(folder: Location, kept: Sequence[History]) -> None:

@@ -76,7 +76,11 @@ def build_ratings(
     exchange = scratch / "scattered"
 
     def build(cluster: Cluster) -> Ratings:
-        cluster.map("Sorting by user", lambda job: _scatter(job[1], blocks, exchange / str(job[0])), enumerate(bundles))
+        cluster.map(
+            "Sorting by user",
+            lambda job: _scatter(job[1], blocks, exchange / str(job[0])),
+            enumerate(bundles),
+        )
         places = [exchange / str(number) for number in range(len(bundles))]
         item_bounds = _number_items(places, catalog, blocks, folder)
         draft = Ratings(folder, folder, folder, scratch, feedback, has_time, item_bounds)
@@ -127,7 +131,9 @@ def _scatter(bundle: list[tuple[int, Source]], blocks: int, place: Location) -> 
     write_arrays(place / "items.arrow", ids=items.dictionary.cast(pa.string()), counts=counts)
 
 
-def _number_items(places: list[Location], catalog: Catalog | None, blocks: int, folder: Location) -> tuple[int, ...]:
+def _number_items(
+    places: list[Location], catalog: Catalog | None, blocks: int, folder: Location
+) -> tuple[int, ...]:
     """Store the items, tell each bundle its items' numbers, and cut the items into blocks of equal work."""
     listed = one_chunk(catalog.table["item_id"]) if catalog else pa.array([], pa.string())
     ids = listed
@@ -147,7 +153,9 @@ def _number_items(places: list[Location], catalog: Catalog | None, blocks: int, 
     write_arrays(folder / "items.arrow", ids=ids, keys=hash_ids(ids), titles=titles, listed=is_listed)
     features = Rows.from_scipy(catalog.features.matrix) if catalog else Rows.empty(0)
     names = pa.array(catalog.features.names if catalog else [], pa.string())
-    write_arrays(folder / "features.arrow", **features.take(lines.fill_null(-1).to_numpy())._asdict(), names=names)
+    write_arrays(
+        folder / "features.arrow", **features.take(lines.fill_null(-1).to_numpy())._asdict(), names=names
+    )
     running = pointers(work)
     return tuple(np.searchsorted(running, running[-1] * np.arange(blocks + 1) // blocks).tolist())
 
@@ -161,12 +169,16 @@ def _merge(draft: Ratings, places: list[Location], layers: list[str], block: int
     numbers = np.empty(len(order), np.int32)
     numbers[order] = np.arange(len(order))
     cuts = pointers(np.array([len(piece["ids"]) for piece in pieces]))
-    for piece, place, users in zip(pieces, places, np.split(numbers[encoded.indices.to_numpy()], cuts[1:-1]), strict=True):
+    for piece, place, users in zip(
+        pieces, places, np.split(numbers[encoded.indices.to_numpy()], cuts[1:-1]), strict=True
+    ):
         piece["users"] = users[piece["users"]]
         piece["items"] = read_arrays(place / "numbers.arrow")["numbers"][piece["items"]]
 
     def merged(layer: str) -> tuple[Rows, np.ndarray]:
-        return _one_per_pair([p for p, name in zip(pieces, layers, strict=True) if name == layer], len(order), draft)
+        return _one_per_pair(
+            [p for p, name in zip(pieces, layers, strict=True) if name == layer], len(order), draft
+        )
 
     for layer in set(layers) - {MAIN}:
         draft.layer(layer).write(block, **merged(layer)[0]._asdict())
@@ -175,10 +187,13 @@ def _merge(draft: Ratings, places: list[Location], layers: list[str], block: int
 
 def _one_per_pair(pieces: list[Arrays], user_count: int, draft: Ratings) -> tuple[Rows, np.ndarray]:
     users, items, values, times, files = (
-        np.concatenate([piece[name] for piece in pieces]) for name in ("users", "items", "values", "times", "files")
+        np.concatenate([piece[name] for piece in pieces])
+        for name in ("users", "items", "values", "times", "files")
     )
     by_item = group(items, draft.item_count)[1]
     indptr, by_user = group(users[by_item], user_count)
     order = by_item[by_user]
-    indptr, items, values, times = merge_repeats(indptr, order, items, values, times, files, not draft.feedback.explicit)
+    indptr, items, values, times = merge_repeats(
+        indptr, order, items, values, times, files, not draft.feedback.explicit
+    )
     return Rows(indptr, items, values), times

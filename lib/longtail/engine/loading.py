@@ -13,7 +13,11 @@ from longtail.lake.location import Location
 def history_sources(folder: Location, history: History, layer: str = MAIN) -> list[Source]:
     # Tasks need no list of every file that was ever read.
     light = history.model_copy(update={"sources": (), "parts": ()})
-    return [Source(partial(read_part, folder, light, part), part.rows, layer) for part in history.parts if part.rows]
+    return [
+        Source(partial(read_part, folder, light, part), part.rows, layer)
+        for part in history.parts
+        if part.rows
+    ]
 
 
 def load_catalog(source: str | None, settings: ItemsSettings) -> Catalog | None:

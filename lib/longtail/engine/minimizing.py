@@ -38,18 +38,24 @@ class Minimizer:
         self._cluster, self._label, self._problem, self._folder = cluster, label, problem, folder
         self._dots: dict[tuple[Vector, Vector], float] = {}
 
-    def minimize(self, iterations: int, memory: int, fixed_rate: float | None) -> tuple[Location, list[float]]:
+    def minimize(
+        self, iterations: int, memory: int, fixed_rate: float | None
+    ) -> tuple[Location, list[float]]:
         """The folder of the last point, and the cost at each. A memory of 0 is gradient descent."""
         problem, folder = self._problem, self._folder
         self._cluster.map(
-            self._label, lambda part: write_arrays(folder / f"0/{part}.arrow", point=problem.start(part)), problem.parts
+            self._label,
+            lambda part: write_arrays(folder / f"0/{part}.arrow", point=problem.start(part)),
+            problem.parts,
         )
         here, trial, remembered = 0, 0, list[int]()
         costs = [self._evaluate(0, None, [])]
         rate = 1 / max(np.sqrt(self._dots[(0, "gradient"), (0, "gradient")]), 1.0)
         for _ in range(iterations):
             direction = self._direction(here, remembered)
-            slope = sum(weight * self._dots[vector, (here, "gradient")] for vector, weight in direction.items())
+            slope = sum(
+                weight * self._dots[vector, (here, "gradient")] for vector, weight in direction.items()
+            )
             length = fixed_rate or (1.0 if remembered else 2 * rate)
             for _ in range(_HALVINGS):
                 trial += 1
@@ -109,7 +115,9 @@ class Minimizer:
 
     def _evaluate(self, here: int, previous: int | None, remembered: list[int]) -> float:
         folder, problem = self._folder, self._problem
-        new: list[Vector] = [(here, "gradient")] + ([] if previous is None else [(here, "step"), (here, "change")])
+        new: list[Vector] = [(here, "gradient")] + (
+            [] if previous is None else [(here, "step"), (here, "change")]
+        )
         known = new + [(point, name) for point in remembered for name in ("step", "change")]
 
         def evaluate(part: str) -> Sums:
@@ -117,7 +125,9 @@ class Minimizer:
             before = gradient if previous is None else _read(folder, (previous, "gradient"), part)
             write_arrays(folder / f"{here}/{part}.slope", gradient=gradient, change=gradient - before)
             vectors = [_read(folder, vector, part) for vector in known]
-            return Sums(cost=cost, dots=np.array([[np.vdot(a, b) for b in vectors] for a in vectors[: len(new)]]))
+            return Sums(
+                cost=cost, dots=np.array([[np.vdot(a, b) for b in vectors] for a in vectors[: len(new)]])
+            )
 
         sums = self._cluster.total(self._label, evaluate, problem.parts)
         for one, row in zip(new, sums["dots"], strict=True):
@@ -128,4 +138,6 @@ class Minimizer:
 
 def _read(folder: Location, vector: Vector, part: str) -> np.ndarray:
     point, name = vector
-    return np.asarray(read_arrays(folder / f"{point}/{part}.{'arrow' if name in ('point', 'step') else 'slope'}")[name])
+    return np.asarray(
+        read_arrays(folder / f"{point}/{part}.{'arrow' if name in ('point', 'step') else 'slope'}")[name]
+    )

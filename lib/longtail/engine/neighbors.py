@@ -82,7 +82,10 @@ def find_neighbors(
         rows = prepared(matrix.rows(block), search.measure)
         lengths, column_lengths = rows.lengths, matrix.column_lengths()
         if column_lengths.max(initial=0) > search.max_column:
-            rows = rows.where(rows.spread(uniforms(matrix.keys(block), 0)) * column_lengths[rows.indices] < search.max_column)
+            rows = rows.where(
+                rows.spread(uniforms(matrix.keys(block), 0)) * column_lengths[rows.indices]
+                < search.max_column
+            )
         first, stop = matrix.bounds[block : block + 2]
         open_rows = allowed()[first:stop] if allowed else np.ones(stop - first, bool)
         columns.write(block, **rows.transposed(matrix.width)._asdict(), lengths=lengths, allowed=open_rows)
@@ -93,9 +96,14 @@ def find_neighbors(
             rows = rows.where(rows.spread(wanted(block)))
         count = min(search.count, matrix.bounds[-1])
         cuts = [*range(0, max(rows.height, 1), max(_HEAP_PLACES // count, 1)), rows.height]
-        parts = [_nearest(rows.between(a, b), matrix.bounds[block] + a, columns, search, count) for a, b in pairwise(cuts)]
+        parts = [
+            _nearest(rows.between(a, b), matrix.bounds[block] + a, columns, search, count)
+            for a, b in pairwise(cuts)
+        ]
         neighbors = Rows.stack([part for part, _ in parts])
-        found.write(block, **neighbors._asdict(), supports=np.concatenate([supports for _, supports in parts]))
+        found.write(
+            block, **neighbors._asdict(), supports=np.concatenate([supports for _, supports in parts])
+        )
 
     cluster.map("Preparing similarities", transpose, found.blocks)
     cluster.map("Finding neighbours", meet, found.blocks)

@@ -1,12 +1,12 @@
 """A ratings matrix in the lake, in blocks by user and by item.
 
-    ratings.json      totals and block bounds; written last
-    items.arrow       ids in sorted order, which numbers the items and breaks ties; hashes; titles
-    features.arrow    item features
-    users/B.arrow     ids and their hashes; hash order numbers the users, so any first few are a fair sample
-    by_user/B.arrow   sparse rows with times
-    by_item/B.arrow   sparse rows, the users that they refer to, and totals per item
-    NAME/B.arrow      a layer: other rows of the same users, such as held-out ratings
+ratings.json      totals and block bounds; written last
+items.arrow       ids in sorted order, which numbers the items and breaks ties; hashes; titles
+features.arrow    item features
+users/B.arrow     ids and their hashes; hash order numbers the users, so any first few are a fair sample
+by_user/B.arrow   sparse rows with times
+by_item/B.arrow   sparse rows, the users that they refer to, and totals per item
+NAME/B.arrow      a layer: other rows of the same users, such as held-out ratings
 """
 
 from __future__ import annotations
@@ -74,7 +74,9 @@ class Ratings:
         return {**totals, **bounds, "feedback": Feedback(**totals["feedback"])}
 
     def save(self) -> None:
-        totals = {name: value for name, value in self.__getstate__().items() if not isinstance(value, Location)}
+        totals = {
+            name: value for name, value in self.__getstate__().items() if not isinstance(value, Location)
+        }
         (self.folder / "ratings.json").write_json(totals | {"feedback": vars(self.feedback)})
 
     def __getstate__(self) -> dict[str, Any]:
@@ -221,7 +223,9 @@ class Users:
         )
 
     def batches(self, most_users: int, most_ratings: int) -> Iterator[tuple[np.ndarray, Users]]:
-        """Consecutive rows, and those users."""
+        """Consecutive rows, and those users; at least one batch, which may be empty."""
+        if not len(self):
+            yield np.arange(0), self
         start = 0
         while start < len(self):
             room = np.searchsorted(self.rows.indptr, self.rows.indptr[start] + most_ratings, side="right") - 1
@@ -244,7 +248,9 @@ class Users:
     def draws(self, seed: int) -> np.ndarray:
         """A uniform number per rating: a function of the seed and the (user, item) pair."""
         rows = self.rows
-        return np.asarray(pair_uniforms(rows.indptr, rows.indices, self.keys, self.ratings.items["keys"], seed))
+        return np.asarray(
+            pair_uniforms(rows.indptr, rows.indices, self.keys, self.ratings.items["keys"], seed)
+        )
 
     @cached_property
     def ages(self) -> np.ndarray:

@@ -45,7 +45,15 @@ class SparkSettings(Section):
 
 
 def spark_cluster(settings: SparkSettings) -> SparkCluster:
-    return SparkCluster(lambda: start_spark(settings))
+    cluster = SparkCluster(lambda: start_spark(settings))
+    if _is_submitted():
+        # YARN fails an application that ends without ever having started Spark.
+        cluster.slots  # noqa: B018
+    return cluster
+
+
+def _is_submitted() -> bool:
+    return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
 def start_spark(settings: SparkSettings) -> SparkSession:
@@ -54,7 +62,7 @@ def start_spark(settings: SparkSettings) -> SparkSession:
 
     if active := SparkSession.getActiveSession():
         return active
-    if "PYSPARK_GATEWAY_PORT" in os.environ:
+    if _is_submitted():
         SparkContext._ensure_initialized()
         submitted = SparkConf()
         for key, value in (_DEFAULTS | settings.conf).items():

@@ -8,8 +8,8 @@ from pydantic import Field
 
 from longtail.engine.building import EngineSettings
 from longtail.engine.cluster import Cluster
-from longtail.engine.timeline import sampled_times
 from longtail.engine.ratings import TIE_SEED, Ratings, Users
+from longtail.engine.timeline import sampled_times
 from longtail.engine.transposing import UserBlock, derive
 from longtail.errors import InputError
 from longtail.kernels.hashing import uniforms
@@ -34,21 +34,29 @@ class SplitSettings(Section):
     """How many ratings of each user `last_n` holds out."""
     max_ratings: int = Field(10_000_000, ge=1000)
     """A nightly run holds out from a sample of users with about this many ratings."""
+
+
+class Split(SplitSettings):
+    """With what counts as a hit among the held-out ratings."""
+
     relevant_from: float | None = None
-    """The lowest held-out rating that counts as a hit. Unset: three quarters up the scale."""
 
     def relevant(self, held: Rows, ratings: Ratings) -> Rows:
         feedback = ratings.feedback
         if not feedback.explicit:
             return held
         default = feedback.low + 0.75 * (feedback.high - feedback.low)
-        return held.where(held.values >= np.float32(default if self.relevant_from is None else self.relevant_from))
+        return held.where(
+            held.values >= np.float32(default if self.relevant_from is None else self.relevant_from)
+        )
 
 
-def settle_method(cluster: Cluster, ratings: Ratings, settings: SplitSettings, seed: int) -> SplitSettings:
+def settle_method(cluster: Cluster, ratings: Ratings, settings: Split, seed: int) -> Split:
     """The settings with `auto` decided."""
     if settings.method in ("time", "user_time") and not ratings.has_time:
-        raise InputError(f"split.method = {settings.method} needs timestamps, and the ratings have none; use random")
+        raise InputError(
+            f"split.method = {settings.method} needs timestamps, and the ratings have none; use random"
+        )
     if settings.method != "auto":
         return settings
     if not ratings.has_time:
@@ -65,10 +73,12 @@ def settle_method(cluster: Cluster, ratings: Ratings, settings: SplitSettings, s
         return int(cluster.total("Choosing a split", in_block, ratings.blocks))
 
     returning = cluster.each("Choosing a split", [count_returning], ratings.small)[0]
-    return settings.model_copy(update={"method": "time" if returning >= _ENOUGH_RETURNING_USERS else "user_time"})
+    return settings.model_copy(
+        update={"method": "time" if returning >= _ENOUGH_RETURNING_USERS else "user_time"}
+    )
 
 
-def hold_out(cluster: Cluster, ratings: Ratings, settings: SplitSettings, seed: int) -> Ratings:
+def hold_out(cluster: Cluster, ratings: Ratings, settings: Split, seed: int) -> Ratings:
     """What is left to train on, with the layer HELD. Holding out from that again gives a validation split."""
     salt = seed + 1_000_003 * ratings.depth
 
@@ -83,15 +93,19 @@ def hold_out(cluster: Cluster, ratings: Ratings, settings: SplitSettings, seed: 
 
 
 def fold(cluster: Cluster, ratings: Ratings, number: int, folds: int, seed: int) -> Ratings:
-    return _split(cluster, ratings, f"fold-{number}", lambda: lambda users: users.draws(seed) * folds // 1 == number)
+    return _split(
+        cluster, ratings, f"fold-{number}", lambda: lambda users: users.draws(seed) * folds // 1 == number
+    )
 
 
-def sample_users(cluster: Cluster, ratings: Ratings, settings: SplitSettings, engine: EngineSettings) -> Ratings:
+def sample_users(cluster: Cluster, ratings: Ratings, settings: Split, engine: EngineSettings) -> Ratings:
     """The first users in hash order, with about `max_ratings` ratings, in blocks of their own."""
     if ratings.count <= 1.2 * settings.max_ratings:
         return ratings
     blocks = engine.blocks_for(cluster, settings.max_ratings)
-    cuts = np.linspace(0, -(-ratings.user_count * settings.max_ratings // ratings.count), blocks + 1).astype(int)
+    cuts = np.linspace(0, -(-ratings.user_count * settings.max_ratings // ratings.count), blocks + 1).astype(
+        int
+    )
     item_bounds = [ratings.item_bounds[len(ratings.blocks) * block // blocks] for block in range(blocks + 1)]
 
     def make(draft: Ratings) -> UserBlock:
@@ -108,6 +122,23 @@ def sample_users(cluster: Cluster, ratings: Ratings, settings: SplitSettings, en
     return derive(cluster, ratings, "sample", make, people=people, item_bounds=tuple(item_bounds))
 
 
+def judges(train: Ratings, block: int, settings: Split, share: float) -> tuple[Users, Rows]:
+    """A share of the users with a relevant held-out item, and those items."""
+    users, relevant = train.users(block), settings.relevant(train.layer(HELD).rows(block), train)
+    rows = np.flatnonzero((relevant.lengths > 0) & (uniforms(users.keys, TIE_SEED) < share))
+    return users.take(rows), relevant.take(rows)
+
+
+def judges_share(cluster: Cluster, train: Ratings, settings: Split, limit: int) -> float:
+    """The share that gives at most about `limit` judges."""
+    if train.user_count <= limit:
+        return 1.0
+    count = cluster.total(
+        "Counting users", lambda block: len(judges(train, block, settings, 1)[0]), train.blocks
+    )
+    return float(limit / max(count, 1))
+
+
 def _after_one_moment(cluster: Cluster, ratings: Ratings, share: float, seed: int) -> Rule:
     times, ties = sampled_times(cluster, ratings, seed)
     last_kept = max(round(len(times) * (1 - share)), 1) - 1
@@ -115,10 +146,14 @@ def _after_one_moment(cluster: Cluster, ratings: Ratings, share: float, seed: in
     return lambda users: (users.times > time) | ((users.times == time) & (users.draws(TIE_SEED) > tie))
 
 
-def _held_counts(users: Users, settings: SplitSettings, salt: int) -> np.ndarray:
+def _held_counts(users: Users, settings: Split, salt: int) -> np.ndarray:
     """Everyone keeps a rating. Shares are rounded at random, so that light users are tested too."""
     lengths = users.rows.lengths
-    wanted = settings.last_n if settings.method == "last_n" else lengths * settings.share + uniforms(users.keys, salt)
+    wanted = (
+        settings.last_n
+        if settings.method == "last_n"
+        else lengths * settings.share + uniforms(users.keys, salt)
+    )
     return np.asarray(np.minimum(wanted, lengths - 1).astype(np.int32))
 
 

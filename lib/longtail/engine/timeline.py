@@ -16,6 +16,8 @@ def sampled_times(cluster: Cluster, ratings: Ratings, seed: int) -> tuple[np.nda
         chosen = users.draws(seed + 1) * ratings.count < _SAMPLE
         return users.times[chosen], users.draws(TIE_SEED)[chosen]
 
-    times, ties = map(np.concatenate, zip(*cluster.map("Sampling times", sample, ratings.blocks), strict=True))
+    times, ties = map(
+        np.concatenate, zip(*cluster.map("Sampling times", sample, ratings.blocks), strict=True)
+    )
     order = np.lexsort((ties, times))
     return times[order], ties[order]

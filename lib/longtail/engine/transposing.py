@@ -20,7 +20,9 @@ UserBlock = Callable[[int], tuple[Rows, np.ndarray]]
 def store_ratings(cluster: Cluster, draft: Ratings, make: UserBlock) -> Ratings:
     """Fill the folder of `draft`, and return it with its totals. Two stages."""
     exchange = draft.scratch / "transposed"
-    totals = cluster.map("Building user blocks", lambda b: _store_users(draft, exchange, b, *make(b)), draft.blocks)
+    totals = cluster.map(
+        "Building user blocks", lambda b: _store_users(draft, exchange, b, *make(b)), draft.blocks
+    )
     heights, counts, sums, squares, likes, strengths = np.array(totals).T
     count = max(counts.sum(), 1)
     mean, mean_square = sums.sum() / count, squares.sum() / count
@@ -42,21 +44,27 @@ def store_ratings(cluster: Cluster, draft: Ratings, make: UserBlock) -> Ratings:
     return ratings
 
 
-def derive(cluster: Cluster, parent: Ratings, name: str, make: Callable[[Ratings], UserBlock], **changes: object) -> Ratings:
+def derive(
+    cluster: Cluster, parent: Ratings, name: str, make: Callable[[Ratings], UserBlock], **changes: object
+) -> Ratings:
     """Ratings made from others, once: later calls find them in the parent's scratch folder."""
     folder = parent.scratch / name
     draft = replace(parent, folder=folder, scratch=folder, **changes)  # type: ignore[arg-type]
     if (folder / "ratings.json").exists():
         return replace(draft, **Ratings.stored_totals(folder))
     block = make(draft)
-    return cluster.each("Splitting ratings", [lambda inner: store_ratings(inner, draft, block)], draft.small)[0]
+    return cluster.each("Splitting ratings", [lambda inner: store_ratings(inner, draft, block)], draft.small)[
+        0
+    ]
 
 
 def _totals(rows: Rows) -> dict[str, np.ndarray]:
     return {"counts": rows.lengths.astype(np.int32), "means": rows.means().astype(np.float32)}
 
 
-def _store_users(draft: Ratings, exchange: Location, block: int, rows: Rows, times: np.ndarray) -> list[float]:
+def _store_users(
+    draft: Ratings, exchange: Location, block: int, rows: Rows, times: np.ndarray
+) -> list[float]:
     draft.stored("user").write(block, **rows._asdict(), times=times, **_totals(rows))
     by_item = rows.transposed(draft.item_count)
     pieces = []
@@ -68,14 +76,23 @@ def _store_users(draft: Ratings, exchange: Location, block: int, rows: Rows, tim
         pieces.append({**renumbered._asdict(), "users": np.flatnonzero(present).astype(np.int32)})
     write_pieces(exchange / f"{block}.arrow", pieces)
     levels, strengths = draft.feedback.level(rows.values).astype(float), draft.feedback.strength(rows.values)
-    return [rows.height, len(levels), levels.sum(), levels @ levels, np.count_nonzero(strengths), strengths.sum(dtype=float)]
+    return [
+        rows.height,
+        len(levels),
+        levels.sum(),
+        levels @ levels,
+        np.count_nonzero(strengths),
+        strengths.sum(dtype=float),
+    ]
 
 
 def _store_items(ratings: Ratings, exchange: Location, block: int) -> None:
     pieces = [read_arrays(exchange / f"{source}.arrow", block) for source in ratings.blocks]
     first_partners = pointers(np.array([len(piece["users"]) for piece in pieces]))
     rows = Rows.beside([rows_of(piece) for piece in pieces], first_partners)
-    partners = [piece["users"] + np.int32(first) for piece, first in zip(pieces, ratings.user_bounds, strict=False)]
+    partners = [
+        piece["users"] + np.int32(first) for piece, first in zip(pieces, ratings.user_bounds, strict=False)
+    ]
     ratings.stored("item").write(
         block,
         **rows._asdict(),

@@ -27,7 +27,9 @@ def strongest_weights(gram: np.ndarray, ridge: float, count: int) -> Rows:
         weights = np.hstack([inverse[rows, :first], square + square.T, inverse[rows.stop :, rows].T]) * scales
         sizes = np.abs(weights)
         # Equal weights stay or go together, so that rounding cannot choose among identical items.
-        kept = sizes > np.partition(sizes, size - count, axis=1)[:, size - count, None] * (count < size) * 1.0001
+        kept = (
+            sizes > np.partition(sizes, size - count, axis=1)[:, size - count, None] * (count < size) * 1.0001
+        )
         indptr = np.concatenate([[0], kept.sum(axis=1).cumsum()])
         parts.append(Rows(indptr, np.nonzero(kept)[1].astype(np.int32), weights[kept]))
     return Rows.stack(parts)

@@ -42,7 +42,9 @@ def sample_rows(
                 pull += tile[column, place] * errors[place]
             old = rows[row, column]
             precision = prior_precisions[column] + noise_precision * squares
-            evidence = prior_precisions[column] * prior_means[column] + noise_precision * (pull + old * squares)
+            evidence = prior_precisions[column] * prior_means[column] + noise_precision * (
+                pull + old * squares
+            )
             rows[row, column] = evidence / precision + draws[row, column] / np.sqrt(precision)
             change = rows[row, column] - old
             for place in range(count):

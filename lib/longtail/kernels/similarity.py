@@ -89,7 +89,9 @@ def offer_neighbors(
                 continue
             tallies[found, 0] = tallies[found, 1] = 0
             if formula == _JACCARD:
-                similarity = shared / (rows.indptr[row + 1] - rows.indptr[row] + other_lengths[found] - shared)
+                similarity = shared / (
+                    rows.indptr[row + 1] - rows.indptr[row] + other_lengths[found] - shared
+                )
             elif formula == _MSD:
                 similarity = 1 / (1 + similarity / shared)
             elif formula == _PEARSON:

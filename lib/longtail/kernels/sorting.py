@@ -22,7 +22,9 @@ def places_from_end(indptr: np.ndarray, times: np.ndarray, ties: np.ndarray) -> 
                 left, right = first, middle
                 for place in range(first, last):
                     one, other = source[min(left, middle - 1)], source[min(right, last - 1)]
-                    earlier = (times[one] < times[other]) | ((times[one] == times[other]) & (ties[one] < ties[other]))
+                    earlier = (times[one] < times[other]) | (
+                        (times[one] == times[other]) & (ties[one] < ties[other])
+                    )
                     from_left = (right == last) | ((left < middle) & earlier)
                     target[place] = one if from_left else other
                     left += from_left

@@ -78,7 +78,9 @@ class Rows(NamedTuple):
 
     def between(self, first: int, stop: int) -> Rows:
         entries = slice(self.indptr[first], self.indptr[stop])
-        return Rows(self.indptr[first : stop + 1] - entries.start, self.indices[entries], self.values[entries])
+        return Rows(
+            self.indptr[first : stop + 1] - entries.start, self.indices[entries], self.values[entries]
+        )
 
     def where(self, keep: np.ndarray) -> Rows:
         return Rows(*_filter(self, keep))
@@ -100,9 +102,9 @@ class Rows(NamedTuple):
 
     def sums(self, values: np.ndarray | None = None) -> np.ndarray:
         """Per row, in float64."""
-        totals = np.zeros(self.height)
-        filled = np.flatnonzero(self.lengths)
         values = self.values if values is None else values
+        totals = np.zeros((self.height, *values.shape[1:]))
+        filled = np.flatnonzero(self.lengths)
         totals[filled] = np.add.reduceat(values, self.indptr[filled], dtype=np.float64)
         return totals
 
@@ -162,7 +164,10 @@ def _append(part: Rows, first_column: int, free: np.ndarray, indices: np.ndarray
     for row in range(len(free)):
         shift = free[row] - part.indptr[row]
         for entry in range(part.indptr[row], part.indptr[row + 1]):
-            indices[entry + shift], values[entry + shift] = part.indices[entry] + first_column, part.values[entry]
+            indices[entry + shift], values[entry + shift] = (
+                part.indices[entry] + first_column,
+                part.values[entry],
+            )
         free[row] = part.indptr[row + 1] + shift
 
 
@@ -193,7 +198,9 @@ def _transpose(
 
 
 @kernel
-def row_dots(left: Rows, right: Rows, width: int, left_rows: np.ndarray, right_rows: np.ndarray) -> np.ndarray:
+def row_dots(
+    left: Rows, right: Rows, width: int, left_rows: np.ndarray, right_rows: np.ndarray
+) -> np.ndarray:
     """The dot product of each pair of rows; fastest when equal left rows follow each other."""
     out = np.zeros(len(left_rows), np.float32)
     dense = np.zeros(width, np.float32)

@@ -9,7 +9,13 @@ from longtail.kernels.sparse import Rows
 
 @kernel
 def vote(
-    neighbors: Rows, width: int, known: Rows, targets: np.ndarray, partners: np.ndarray, k: int, weighted: bool
+    neighbors: Rows,
+    width: int,
+    known: Rows,
+    targets: np.ndarray,
+    partners: np.ndarray,
+    k: int,
+    weighted: bool,
 ) -> np.ndarray:
     """For each (target, partner): the average of the partner's known values over the k neighbours of the
     target that are nearest among those with such a value. NaN where there is none.

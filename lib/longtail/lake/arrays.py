@@ -33,6 +33,13 @@ def read_arrays(location: Location, piece: int = 0) -> Arrays:
     return {name: _unwrap(batch[name].values) for name in batch.schema.names}
 
 
+def text_array(texts: Sequence[str]) -> pa.Array:
+    """`pa.array(texts)` without its import of pandas."""
+    encoded = [text.encode(errors="replace") for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return pa.StringArray.from_buffers(len(texts), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
+
+
 def _wrap(array: Any) -> pa.Array:
     if isinstance(array, np.ndarray):
         values = _view(array)

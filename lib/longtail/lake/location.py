@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -97,6 +97,13 @@ class Location:
             elif kind == fs.FileType.File:
                 self.filesystem.delete_file(self.native_path)
 
+    def delete_drafts(self) -> None:
+        """Remove the hidden, half-written files that killed writers left anywhere in this folder."""
+        selector = fs.FileSelector(self.native_path, allow_not_found=True, recursive=True)
+        for entry in self.filesystem.get_file_info(selector):
+            if entry.is_file and entry.base_name.startswith("."):
+                self.filesystem.delete_file(entry.path)
+
     def open(self) -> pa.NativeFile:
         """For random access. A local file is mapped, so tasks on one machine share its pages."""
         return self.filesystem.open_input_file(self.native_path) if self.root else pa.memory_map(self.path)
@@ -140,7 +147,11 @@ class Location:
         with self.open() as file:
             return pq.ParquetFile(file, read_dictionary=dictionaries).read(columns, use_threads=False)
 
-    def write_table(self, table: pa.Table, row_group_size: int | None = None) -> None:
+    def write_table(
+        self, table: pa.Table, row_group_size: int | None = None, plain: Sequence[str] = ()
+    ) -> None:
+        """Columns in `plain` have too many distinct values for a dictionary."""
+        encoded = [name for name in table.column_names if name not in plain] if plain else True
         with self.create() as stream:
             # Without Arrow's own schema, dictionary columns read back as plain strings everywhere.
-            pq.write_table(table, stream, row_group_size=row_group_size, store_schema=False)
+            pq.write_table(table, stream, row_group_size, use_dictionary=encoded, store_schema=False)

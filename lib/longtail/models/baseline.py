@@ -40,7 +40,13 @@ class Baseline(OrderedModel):
 
     def fit(self, cluster: Cluster) -> Facts:
         history = alternate(
-            cluster, "Fitting baseline", self.ratings, self.folder, self.settings.iterations, self._start, self._update
+            cluster,
+            "Fitting baseline",
+            self.ratings,
+            self.folder,
+            self.settings.iterations,
+            self._start,
+            self._update,
         )
         curve = [float(np.sqrt(sums["squares"] / max(self.ratings.count, 1))) for sums in history]
         return {"curve": curve, "curve_name": "training RMSE"}
@@ -50,7 +56,9 @@ class Baseline(OrderedModel):
 
     def _update(self, turn: Turn) -> tuple[Arrays, Sums]:
         rows = turn.block.levels
-        return self._solve(turn.block, rows.values - (np.float32(self.ratings.mean) + turn.partners("biases"))[rows.indices])
+        return self._solve(
+            turn.block, rows.values - (np.float32(self.ratings.mean) + turn.partners("biases"))[rows.indices]
+        )
 
     def _solve(self, block: Block, residuals: np.ndarray) -> tuple[Arrays, Sums]:
         ridge = getattr(self.settings, f"{block.side}_regularization")
@@ -71,7 +79,9 @@ class Baseline(OrderedModel):
         """The prediction for each rating in a block of items."""
         user_biases = self.ratings.shards("user", self.folder / "user").gather("biases", items.partners)
         item_biases = self.ratings.shards("item", self.folder / "item").read(items.number)["biases"]
-        return np.asarray(self.ratings.mean + user_biases[items.rows.indices] + items.rows.spread(item_biases))
+        return np.asarray(
+            self.ratings.mean + user_biases[items.rows.indices] + items.rows.spread(item_biases)
+        )
 
     def top(self, users: Users, allowed: np.ndarray, banned: Rows, n: int) -> Ranked:
         return super().top(users, allowed & (self.ratings.item_counts > 0), banned, n)
@@ -85,5 +95,6 @@ class Baseline(OrderedModel):
     @classmethod
     def suggest(cls, trial: Trial) -> dict[str, Any]:
         return {
-            name: trial.suggest_float(name, 0.5, 50, log=True) for name in ("user_regularization", "item_regularization")
+            name: trial.suggest_float(name, 0.5, 50, log=True)
+            for name in ("user_regularization", "item_regularization")
         }

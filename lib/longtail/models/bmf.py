@@ -41,7 +41,9 @@ class BayesianFactors(FactorModel):
 
     @property
     def _group_size(self) -> int:
-        affordable = _STORED_FLOATS // ((self.ratings.user_count + self.ratings.item_count) * self.settings.rank)
+        affordable = _STORED_FLOATS // (
+            (self.ratings.user_count + self.ratings.item_count) * self.settings.rank
+        )
         return int(-(-self.settings.samples // np.clip(affordable, 1, _MOST_GROUPS)))
 
     @property
@@ -71,11 +73,17 @@ class BayesianFactors(FactorModel):
         partners[:, 0] = 1
         # Every task draws the same priors, from the same sums and seed.
         random = np.random.default_rng(salt)
-        noise = random.gamma((self.ratings.count + 1) / 2) * 2 / (turn.sums[OTHER_SIDE[block.side]]["squares"] + 1)
+        noise = (
+            random.gamma((self.ratings.count + 1) / 2)
+            * 2
+            / (turn.sums[OTHER_SIDE[block.side]]["squares"] + 1)
+        )
         means, precisions = np.zeros(width), np.full(width, 10.0)
         if turn.sweep > 1:
             means, precisions = _draw_priors(turn.sums[block.side], random)
-        sample = np.array(turn.own["sample"]) if turn.own else np.zeros((block.rows.height, width), np.float32)
+        sample = (
+            np.array(turn.own["sample"]) if turn.own else np.zeros((block.rows.height, width), np.float32)
+        )
         draws = normal_rows(block.keys, width, salt) * (block.rows.lengths > 0)[:, None]
         squares = sample_rows(targets, partners, noise, means, precisions, draws, sample)
 
@@ -90,12 +98,16 @@ class BayesianFactors(FactorModel):
             means = [self._group(side, number).read(block)["mean"] for number in self._groups]
             factors = np.hstack([mean[:, 1:] for mean in means]) / np.float32(len(means) ** 0.5)
             factors = np.pad(factors, ((0, 0), (0, padded(factors.shape[1]) - factors.shape[1])))
-            self.shards(side).write(block, factors=factors, biases=np.mean([mean[:, 0] for mean in means], axis=0))
+            self.shards(side).write(
+                block, factors=factors, biases=np.mean([mean[:, 0] for mean in means], axis=0)
+            )
 
 
 def _sums(block: Block, sample: np.ndarray, squares: float) -> Sums:
     rated = sample[block.rows.lengths > 0].astype(float)
-    return Sums(rows=len(rated), first=rated.sum(axis=0), second=np.square(rated).sum(axis=0), squares=squares)
+    return Sums(
+        rows=len(rated), first=rated.sum(axis=0), second=np.square(rated).sum(axis=0), squares=squares
+    )
 
 
 def _draw_priors(sums: Sums, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

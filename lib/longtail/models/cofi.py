@@ -68,16 +68,24 @@ class Cofi(FactorModel):
             return np.asarray(factors[:, : self.settings.rank], float)
 
         cluster.map("Averaging items", store_means, self.ratings.blocks)
-        return Problem([f"{side}/{block}" for side in OTHER_SIDE for block in self.ratings.blocks], start, self._evaluate)
+        return Problem(
+            [f"{side}/{block}" for side in OTHER_SIDE for block in self.ratings.blocks], start, self._evaluate
+        )
 
     def _evaluate(self, part: str, point: Location) -> tuple[float, np.ndarray]:
         block = self._block(part)
         rows, other = block.levels, OTHER_SIDE[block.side]
-        means = self._means.gather("means")[rows.indices] if block.side == "user" else rows.spread(rows.means())
+        means = (
+            self._means.gather("means")[rows.indices] if block.side == "user" else rows.spread(rows.means())
+        )
         own = self.ratings.shards(block.side, point / block.side).read(block.number)["point"]
         partners = self.ratings.shards(other, point / other).gather("point", block.partners)
         error, gradient = error_gradient(rows.with_values(rows.values - means), own, partners)
-        ridge = 10 * self.ratings.deviation if self.settings.regularization is None else self.settings.regularization
+        ridge = (
+            10 * self.ratings.deviation
+            if self.settings.regularization is None
+            else self.settings.regularization
+        )
         # Each side meets every rating, so each counts half of the error.
         return (error + ridge * np.vdot(own, own)) / 2, gradient + ridge * own
 
@@ -88,16 +96,25 @@ class Cofi(FactorModel):
         try:
             point, costs = minimizer.minimize(settings.iterations, memory, rate)
         except DivergedError:
-            raise InputError(f"cofi diverged: lower models.cofi.learning_rate, now {rate}, or leave it unset") from None
+            raise InputError(
+                f"cofi diverged: lower models.cofi.learning_rate, now {rate}, or leave it unset"
+            ) from None
 
         def store(part: str) -> None:
             block = self._block(part)
-            factors = self.ratings.shards(block.side, point / block.side).read(block.number)["point"] / self.unit**0.5
+            factors = (
+                self.ratings.shards(block.side, point / block.side).read(block.number)["point"]
+                / self.unit**0.5
+            )
             factors = np.pad(factors, ((0, 0), (0, padded(settings.rank) - settings.rank))).astype(np.float32)
             biases = block.rows.with_values(self.standardized(block)).means() * (block.side == "item")
             self.shards(block.side).write(block.number, factors=factors, biases=biases.astype(np.float32))
 
-        cluster.map("Storing factors", store, [f"{side}/{block}" for side in OTHER_SIDE for block in self.ratings.blocks])
+        cluster.map(
+            "Storing factors",
+            store,
+            [f"{side}/{block}" for side in OTHER_SIDE for block in self.ratings.blocks],
+        )
         point.parent.delete()
         self._means.folder.delete()
         return {"curve": costs, "curve_name": "cost J"}
@@ -109,7 +126,9 @@ class Cofi(FactorModel):
     def related(self, items: np.ndarray, allowed: np.ndarray, n: int) -> Ranked:
         """Nearest in x, as 1 / (1 + distance)."""
         table = self.item_factors
-        found, closeness = self._best(2 * table[items], table, -self._squares, allowed, Rows.one_each(items), n)
+        found, closeness = self._best(
+            2 * table[items], table, -self._squares, allowed, Rows.one_each(items), n
+        )
         distances = np.sqrt(self.unit * np.maximum(self._squares[items, None] - closeness, 0))
         return found, 1 / (1 + distances)
 

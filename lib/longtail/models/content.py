@@ -41,29 +41,51 @@ class ContentModel(Model):
     def _by_feature(self, vectors: Rows, allowed: np.ndarray) -> Rows:
         """Of the allowed items; past `max_candidates`, of the most rated and of as many without ratings."""
         limit, chosen = self.plan.max_candidates, np.full(len(allowed), -1)
-        for items in (self.ratings.head(allowed, limit), self.ratings.head(allowed & (self.ratings.item_counts == 0), limit)):
+        for items in (
+            self.ratings.head(allowed, limit),
+            self.ratings.head(allowed & (self.ratings.item_counts == 0), limit),
+        ):
             chosen[items] = items
         return vectors.take(chosen).transposed(self.width)
 
     def top(self, users: Users, allowed: np.ndarray, banned: Rows, n: int) -> Ranked:
         weights, constants = self.tastes(users)
         items, scores = top_sums(weights, self._by_feature(self.vectors, allowed), allowed, banned, n)
-        return np.where(scores > 0, items, -1), np.where(scores > 0, scores + constants[:, None], np.float32(-np.inf))
+        return np.where(scores > 0, items, -1), np.where(
+            scores > 0, scores + constants[:, None], np.float32(-np.inf)
+        )
 
     def predict(self, users: Users, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
         weights, constants = self.tastes(users)
-        return np.asarray(constants[rows] + row_dots(weights, self.vectors, self.width, rows.astype(np.int32), items.astype(np.int32)))
+        return np.asarray(
+            constants[rows]
+            + row_dots(weights, self.vectors, self.width, rows.astype(np.int32), items.astype(np.int32))
+        )
 
     def score(self, users: Users, lists: np.ndarray) -> np.ndarray:
-        return self.predict(users, np.repeat(np.arange(len(lists)), lists.shape[1]), lists.ravel()).reshape(lists.shape)
+        return self.predict(users, np.repeat(np.arange(len(lists)), lists.shape[1]), lists.ravel()).reshape(
+            lists.shape
+        )
 
     def reasons(self, users: Users, lists: np.ndarray) -> np.ndarray:
         """The strength of a like times its cosine with the item."""
         liked, n = users.liked, lists.shape[1]
-        cosines = row_dots(self.directions, self.directions, self.width, np.repeat(liked.indices, n), lists[liked.owners()].ravel())
+        cosines = row_dots(
+            self.directions,
+            self.directions,
+            self.width,
+            np.repeat(liked.indices, n),
+            lists[liked.owners()].ravel(),
+        )
         return np.asarray(cosines.reshape(-1, n) * liked.values[:, None])
 
     def related(self, items: np.ndarray, allowed: np.ndarray, n: int) -> Ranked:
         """By the cosine of their features."""
-        found, cosines = top_sums(self.directions.take(items), self._by_feature(self.directions, allowed), allowed, Rows.one_each(items), n)
+        found, cosines = top_sums(
+            self.directions.take(items),
+            self._by_feature(self.directions, allowed),
+            allowed,
+            Rows.one_each(items),
+            n,
+        )
         return np.where(cosines > 0, found, -1), cosines

@@ -19,7 +19,9 @@ class ContentProfile(ContentModel):
         if not (self.ratings.feedback.explicit and self.ratings.varied):
             return self.mixed(rows.with_values(1 / rows.spread(rows.lengths)), features)
         totals = self.mixed(rows.centered(), features).to_scipy(self.width)
-        counts = self.mixed(rows.with_values(np.ones(len(rows.values))), features.with_values(np.abs(features.values)))
+        counts = self.mixed(
+            rows.with_values(np.ones(len(rows.values))), features.with_values(np.abs(features.values))
+        )
         return Rows.from_scipy(totals.multiply(counts.with_values(1 / counts.values).to_scipy(self.width)))
 
     def tastes(self, users: Users) -> tuple[Rows, np.ndarray]:

@@ -34,7 +34,9 @@ class ContentRegression(ContentModel):
         return self.ratings.features[0]
 
     def tastes(self, users: Users) -> tuple[Rows, np.ndarray]:
-        coefficients, intercepts = regress(users.levels, self.vectors, self.width, self.settings.regularization)
+        coefficients, intercepts = regress(
+            users.levels, self.vectors, self.width, self.settings.regularization
+        )
         intercepts[users.rows.lengths == 0] = self.ratings.mean
         return self.mixed(users.rows.with_values(coefficients), self.vectors), intercepts.astype(np.float32)
 

@@ -43,7 +43,9 @@ class Ease(LinkModel):
     @cached_property
     def _head(self) -> np.ndarray:
         likes = self.ratings.item_likes
-        return np.sort(np.argsort(-likes, kind="stable")[: min(self.settings.max_items, np.count_nonzero(likes))])
+        return np.sort(
+            np.argsort(-likes, kind="stable")[: min(self.settings.max_items, np.count_nonzero(likes))]
+        )
 
     def fit(self, cluster: Cluster) -> Facts:
         blocks, scratch = self.ratings.blocks, self.folder / "grams"
@@ -55,7 +57,9 @@ class Ease(LinkModel):
             return users
 
         users = cluster.total("Fitting ease", store_gram, tasks)
-        ridge = self.settings.regularization * self.ratings.likes / max(users, 1) * self.ratings.mean_strength**2
+        ridge = (
+            self.settings.regularization * self.ratings.likes / max(users, 1) * self.ratings.mean_strength**2
+        )
         links = self.settings.links or int(np.clip(_SCORING_WORK // max(self.ratings.likes, 1), *_LINKS))
 
         def solve(_: int) -> None:
@@ -65,7 +69,12 @@ class Ease(LinkModel):
             weights = strongest_weights(gram, ridge, links)
             weights = weights._replace(indices=self._head.astype(np.int32)[weights.indices])
             for block in blocks:
-                self.shards.write(block, **weights.take(self._places[slice(*self.ratings.item_bounds[block : block + 2])])._asdict())
+                self.shards.write(
+                    block,
+                    **weights.take(
+                        self._places[slice(*self.ratings.item_bounds[block : block + 2])]
+                    )._asdict(),
+                )
 
         cluster.map("Inverting for ease", solve, [0])
         scratch.delete()

@@ -45,7 +45,9 @@ class FactorModel(Model):
         """Factors drawn from each row's id, so that blocks do not matter. Rows without ratings get none."""
         rank = self.settings.rank
         factors = aligned(block.rows.height, padded(rank))
-        factors[:, :rank] = spread * normal_rows(block.keys, rank, 2 * self.plan.seed + (block.side == "user"))
+        factors[:, :rank] = spread * normal_rows(
+            block.keys, rank, 2 * self.plan.seed + (block.side == "user")
+        )
         factors[block.rows.lengths == 0] = 0
         return {"factors": factors, "biases": np.zeros(len(factors), np.float32)}
 
@@ -76,7 +78,15 @@ class FactorModel(Model):
         stored = self.shards("user").read(users.block)
         return pick(stored["factors"], users.places), pick(stored["biases"], users.places)
 
-    def _best(self, queries: np.ndarray, table: np.ndarray, biases: np.ndarray, allowed: np.ndarray, banned: Rows, n: int) -> Ranked:
+    def _best(
+        self,
+        queries: np.ndarray,
+        table: np.ndarray,
+        biases: np.ndarray,
+        allowed: np.ndarray,
+        banned: Rows,
+        n: int,
+    ) -> Ranked:
         head = self.ratings.head(allowed & (self.ratings.item_counts > 0), self.plan.max_candidates)
         columns, offsets = pad_columns(head, biases[head])
         items, scores = top_products(queries, table[columns], columns, offsets, banned, n)
@@ -103,7 +113,9 @@ class FactorModel(Model):
     def _whitened(self) -> np.ndarray:
         table = self.item_factors[:, -_REASON_COLUMNS:]
         spreads, axes = np.linalg.eigh((table.T @ table).astype(float))
-        return np.asarray(table @ (axes / np.sqrt(np.abs(spreads) + 0.1 * spreads.mean() + 1e-12)).astype(np.float32))
+        return np.asarray(
+            table @ (axes / np.sqrt(np.abs(spreads) + 0.1 * spreads.mean() + 1e-12)).astype(np.float32)
+        )
 
     def reasons(self, users: Users, lists: np.ndarray) -> np.ndarray:
         """A user's factors are a ridge regression on their items, so the score is a sum over those items
@@ -116,7 +128,9 @@ class FactorModel(Model):
 
     @cached_property
     def _directions(self) -> np.ndarray:
-        return np.asarray(self.item_factors / np.maximum(np.linalg.norm(self.item_factors, axis=1, keepdims=True), 1e-20))
+        return np.asarray(
+            self.item_factors / np.maximum(np.linalg.norm(self.item_factors, axis=1, keepdims=True), 1e-20)
+        )
 
     def related(self, items: np.ndarray, allowed: np.ndarray, n: int) -> Ranked:
         """By the cosine of their factors."""

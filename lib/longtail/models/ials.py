@@ -45,7 +45,13 @@ class ImplicitAls(FactorModel):
 
     def fit(self, cluster: Cluster) -> Facts:
         history = alternate(
-            cluster, "Fitting ials", self.ratings, self.folder, self.settings.iterations, self._start, self._update
+            cluster,
+            "Fitting ials",
+            self.ratings,
+            self.folder,
+            self.settings.iterations,
+            self._start,
+            self._update,
         )
         curve = [float(sums["loss"] / max(self.ratings.likes, 1)) for sums in history]
         return {"rank": self.settings.rank, "curve": curve, "curve_name": "loss per like"}
@@ -56,10 +62,15 @@ class ImplicitAls(FactorModel):
 
     def _update(self, turn: Turn) -> tuple[Arrays, Sums]:
         block, settings, theirs = turn.block, self.settings, turn.sums[OTHER_SIDE[turn.block.side]]
-        weights = block.rows.with_values(self.ratings.feedback.strength(block.rows.values) / np.float32(self.ratings.mean_strength))
+        weights = block.rows.with_values(
+            self.ratings.feedback.strength(block.rows.values) / np.float32(self.ratings.mean_strength)
+        )
         if self.ratings.likes < self.ratings.count:
             weights = weights.where(weights.values > 0)
-        partners, shared = turn.partners("factors"), (settings.unobserved_weight * theirs["gram"]).astype(np.float32)
+        partners, shared = (
+            turn.partners("factors"),
+            (settings.unobserved_weight * theirs["gram"]).astype(np.float32),
+        )
         factors, biases = writable(turn.own, weights.height, partners.shape[1])
         ridges = settings.regularization * (weights.sums() + settings.unobserved_weight * theirs["rows"])
         loss = solve_rows(
@@ -88,4 +99,6 @@ class ImplicitAls(FactorModel):
 
 
 def _sums(block: Block, factors: np.ndarray, loss: float) -> Sums:
-    return Sums(gram=(factors.T @ factors).astype(float), rows=np.count_nonzero(block.rows.lengths), loss=loss)
+    return Sums(
+        gram=(factors.T @ factors).astype(float), rows=np.count_nonzero(block.rows.lengths), loss=loss
+    )

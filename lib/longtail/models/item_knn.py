@@ -62,7 +62,9 @@ class ItemKnn(LinkModel):
         baseline = self._baseline.predict(users, rows, items)
         centers: np.ndarray | float = 0.0
         if aggregation == "baseline":
-            known = known.with_values(known.values - self._baseline.predict(users, known.owners(), known.indices))
+            known = known.with_values(
+                known.values - self._baseline.predict(users, known.owners(), known.indices)
+            )
             centers = baseline
         elif aggregation == "centered":
             means = self.ratings.stored("item").gather("means")
@@ -83,4 +85,6 @@ class ItemKnn(LinkModel):
 
     @classmethod
     def suggest(cls, trial: Trial) -> dict[str, Any]:
-        return suggest_neighborhood(trial) | {"ranking_neighbors": trial.suggest_int("ranking_neighbors", 20, 500, log=True)}
+        return suggest_neighborhood(trial) | {
+            "ranking_neighbors": trial.suggest_int("ranking_neighbors", 20, 500, log=True)
+        }

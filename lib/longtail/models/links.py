@@ -45,4 +45,6 @@ class LinkModel(Model):
 
 def faded(users: Users, half_life: float) -> Rows:
     """`users.liked`, where a like counts half once the user has rated `half_life` more items."""
-    return users.liked.with_values(users.liked.values * half_life / (half_life + users.ages[users.strengths > 0]))
+    return users.liked.with_values(
+        users.liked.values * half_life / (half_life + users.ages[users.strengths > 0])
+    )

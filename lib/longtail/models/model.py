@@ -40,6 +40,12 @@ class Plan:
     last_night: Ratings | None = None
     """The ratings of an earlier run, whose item factors a fit may start from."""
 
+    @classmethod
+    def of(cls, config: Mapping[str, Any], split: Mapping[str, Any]) -> Plan:
+        """From a configuration as it is stored."""
+        settings = {**config["models"], "split": split, "engine": config["engine"]}
+        return cls(config["seed"], settings, config["serve"]["max_candidates"])
+
     def model(self, name: str, ratings: Ratings) -> Model:
         return model_class(name)(ratings, self)
 
@@ -81,6 +87,10 @@ class Model(ABC):
         """What the data would need for this model to work."""
         return None
 
+    def check_data(self) -> None:
+        if lacking := self.lacks():
+            raise InputError(f"the model {self.name} needs {lacking}")
+
     def needs(self, cluster: Cluster) -> Sequence[Model]:
         """The models to fit first."""
         return ()
@@ -107,7 +117,13 @@ class Model(ABC):
 
     def related(self, items: np.ndarray, allowed: np.ndarray, n: int) -> Ranked:
         """The nearest allowed items of each of `items`."""
-        raise InputError(f"{self.name} has no notion of related items; ask a factor, neighbour or content model")
+        raise InputError(
+            f"{self.name} has no notion of related items; ask a factor, neighbour or content model"
+        )
+
+    @property
+    def tunable(self) -> bool:
+        return self.suggest.__func__ is not Model.suggest.__func__  # type: ignore[attr-defined]
 
     @classmethod
     def suggest(cls, trial: Trial) -> dict[str, Any]:
@@ -115,15 +131,19 @@ class Model(ABC):
         return {}
 
 
-def fit_models(cluster: Cluster, models: Sequence[Model]) -> None:
-    """Fit these models and those that they need, unless they are in the lake already."""
+def fit_models(cluster: Cluster, models: Sequence[Model]) -> dict[Location, float]:
+    """Fit these models and those that they need, unless they are in the lake already.
+
+    Returns the seconds that each took, with those that it needs, by its folder.
+    """
+    needs: dict[Location, Sequence[Model]] = {}
     waves: dict[Location, tuple[int, Model]] = {}
 
     def wave_of(model: Model) -> int:
         if model.folder not in waves:
-            if lacking := model.lacks():
-                raise InputError(f"the model {model.name} needs {lacking}")
-            wave = -1 if model.fitted else 1 + max(map(wave_of, model.needs(cluster)), default=-1)
+            model.check_data()
+            needs[model.folder] = () if model.fitted else model.needs(cluster)
+            wave = -1 if model.fitted else 1 + max(map(wave_of, needs[model.folder]), default=-1)
             waves[model.folder] = wave, model
         return waves[model.folder][0]
 
@@ -132,6 +152,11 @@ def fit_models(cluster: Cluster, models: Sequence[Model]) -> None:
         for small in (True, False):
             jobs = [lambda inner, m=model: _fit(inner, m) for model in due if model.ratings.small == small]
             cluster.each("Fitting models", jobs, small)  # type: ignore[arg-type]
+
+    def with_needs(model: Model) -> set[Location]:
+        return {model.folder}.union(*map(with_needs, needs[model.folder]))
+
+    return {model.folder: sum(waves[f][1].facts["seconds"] for f in with_needs(model)) for model in models}
 
 
 def _fit(cluster: Cluster, model: Model) -> None:

@@ -30,7 +30,9 @@ class MeasureSettings(Section):
     """One user links an item to at most about this many others (and one item a user), which bounds a bot's cost."""
 
     def search(self, ratings: Ratings, count: int) -> Search:
-        measure = self.similarity or ("centered" if ratings.feedback.explicit and ratings.varied else "cosine")
+        measure = self.similarity or (
+            "centered" if ratings.feedback.explicit and ratings.varied else "cosine"
+        )
         return Search(measure, count, self.shrinkage, self.min_support, self.max_links)
 
 
@@ -45,7 +47,9 @@ class NeighborhoodSettings(MeasureSettings):
     """The longest stored list. Unset: 100 million over the number of rows, which is exact up to 10,000 rows."""
 
     def stored_search(self, ratings: Ratings, rows: int) -> Search:
-        return self.search(ratings, self.stored_neighbors or max(_STORED_NEIGHBORS // rows, _FEWEST_STORED, self.k))
+        return self.search(
+            ratings, self.stored_neighbors or max(_STORED_NEIGHBORS // rows, _FEWEST_STORED, self.k)
+        )
 
 
 def with_fallback(votes: np.ndarray, centers: np.ndarray | float, baseline: np.ndarray) -> np.ndarray:

@@ -38,7 +38,9 @@ class Recent(OrderedModel):
         def faded_likes(block: int) -> np.ndarray:
             users = ratings.users(block)
             newer = 1 - np.searchsorted(milestones, users.times, side="right") / max(len(milestones), 1)
-            return np.bincount(users.rows.indices, users.strengths * np.exp2(-newer / half_life), ratings.item_count)
+            return np.bincount(
+                users.rows.indices, users.strengths * np.exp2(-newer / half_life), ratings.item_count
+            )
 
         scores = cluster.total("Counting recent likes", faded_likes, ratings.blocks)
         write_arrays(self.folder / "scores.arrow", scores=scores.astype(np.float32))

@@ -43,7 +43,9 @@ class Sequence(LinkModel):
 
     def fit(self, cluster: Cluster) -> Facts:
         scratch = self.folder / "stretches"
-        stretches = store_ratings(cluster, replace(self.ratings, folder=scratch, scratch=scratch), self._stretches)
+        stretches = store_ratings(
+            cluster, replace(self.ratings, folder=scratch, scratch=scratch), self._stretches
+        )
         search = Search("cosine", self.settings.neighbors, self.settings.shrinkage)
         find_neighbors(cluster, Matrix.of_ratings(stretches, "item"), search, self.shards.folder)
         scratch.delete()
@@ -54,7 +56,9 @@ class Sequence(LinkModel):
         firsts = pointers(-(-users.rows.lengths // window))
         liked = users.strengths > 0
         indptr, order = group((users.rows.spread(firsts[:-1]) + users.ages // window)[liked], firsts[-1])
-        return Rows(indptr, users.liked.indices[order], np.ones(len(order), np.float32)), np.empty(0, np.int64)
+        return Rows(indptr, users.liked.indices[order], np.ones(len(order), np.float32)), np.empty(
+            0, np.int64
+        )
 
     def history(self, users: Users) -> Rows:
         return faded(users, self.settings.half_life)

@@ -59,7 +59,9 @@ class Svd(FactorModel):
         for epoch in range(self.settings.epochs):
             squares = 0.0
             for stage in range(epoch * len(blocks), (epoch + 1) * len(blocks)):
-                squares += cluster.total(f"Fitting svd, epoch {epoch + 1}", partial(self._descend, stage), blocks)
+                squares += cluster.total(
+                    f"Fitting svd, epoch {epoch + 1}", partial(self._descend, stage), blocks
+                )
                 (self.folder / "stages" / str(stage)).delete()
             curve.append(float(self.unit * np.sqrt(squares / max(self.ratings.count, 1))))
             if not curve[-1] < 10 * self.unit:
@@ -75,22 +77,42 @@ class Svd(FactorModel):
             self._after(side, 0).write(number, **self.random_start(ratings.block(side, number), 0.05))
         block = ratings.block("user", number)
         bins = (ratings.users(number).draws(self.plan.seed + 17) * _SHUFFLE_BINS).astype(np.int32)
-        homes = np.repeat(np.array(ratings.blocks, np.int32), np.diff(ratings.item_bounds))[block.rows.indices]
+        homes = np.repeat(np.array(ratings.blocks, np.int32), np.diff(ratings.item_bounds))[
+            block.rows.indices
+        ]
         starts, order = group(homes * _SHUFFLE_BINS + bins, len(ratings.blocks) * _SHUFFLE_BINS)
         users, targets = block.rows.owners(), self.standardized(block)
         strata = [
-            {"users": users[entries], "items": block.rows.indices[entries] - np.int32(first), "targets": targets[entries]}
-            for entries, first in zip(np.split(order, starts[_SHUFFLE_BINS:-1:_SHUFFLE_BINS]), ratings.item_bounds, strict=False)
+            {
+                "users": users[entries],
+                "items": block.rows.indices[entries] - np.int32(first),
+                "targets": targets[entries],
+            }
+            for entries, first in zip(
+                np.split(order, starts[_SHUFFLE_BINS:-1:_SHUFFLE_BINS]), ratings.item_bounds, strict=False
+            )
         ]
         write_pieces(self.folder / "stages" / f"strata{number}.arrow", strata)
 
     def _descend(self, stage: int, user_block: int) -> float:
-        blocks: dict[Side, int] = {"user": user_block, "item": (user_block + stage) % len(self.ratings.blocks)}
+        blocks: dict[Side, int] = {
+            "user": user_block,
+            "item": (user_block + stage) % len(self.ratings.blocks),
+        }
         stratum = read_arrays(self.folder / "stages" / f"strata{user_block}.arrow", blocks["item"])
         before = [self._after(side, stage).read(block) for side, block in blocks.items()]
         user, item = (writable(arrays, *arrays["factors"].shape) for arrays in before)
         rate, ridge = self.settings.learning_rate, self.settings.regularization
-        squares = descend(stratum["users"], stratum["items"], stratum["targets"], rate, ridge, *user, *item, lanes_of(user[0]))
+        squares = descend(
+            stratum["users"],
+            stratum["items"],
+            stratum["targets"],
+            rate,
+            ridge,
+            *user,
+            *item,
+            lanes_of(user[0]),
+        )
         for (side, block), (factors, biases) in zip(blocks.items(), (user, item), strict=True):
             self._after(side, stage + 1).write(block, factors=factors, biases=biases)
         return float(squares if all(np.isfinite(array).all() for array in (*user, *item)) else np.inf)

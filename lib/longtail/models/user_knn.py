@@ -55,7 +55,9 @@ class UserKnn(Model):
         """Each user's neighbours, as rows of the second result, which holds their likes."""
         neighbors = self._shards.rows(users.block).first(self.settings.k).take(users.places)
         distinct, numbers = np.unique(neighbors.indices, return_inverse=True)
-        likes = [self.ratings.users(block).take(rows).liked for block, _, rows in self._shards.locate(distinct)]
+        likes = [
+            self.ratings.users(block).take(rows).liked for block, _, rows in self._shards.locate(distinct)
+        ]
         return neighbors._replace(indices=numbers.astype(np.int32)), Rows.stack([Rows.empty(0), *likes])
 
     def top(self, users: Users, allowed: np.ndarray, banned: Rows, n: int) -> Ranked:
@@ -79,7 +81,9 @@ class UserKnn(Model):
             if aggregation == "baseline":
                 known = known.with_values(known.values - self._baseline.expected(block))
             elif aggregation == "centered":
-                known = known.with_values(known.values - ratings.stored("user").gather("means", block.partners)[known.indices])
+                known = known.with_values(
+                    known.values - ratings.stored("user").gather("means", block.partners)[known.indices]
+                )
             votes[pairs] = vote(
                 neighbors,
                 ratings.user_count,

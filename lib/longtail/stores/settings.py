@@ -19,6 +19,7 @@ def _name_of(what: str, pattern: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+StoreName = Annotated[str, Field(pattern=r"^\w[\w-]*$")]
 VariableName = Annotated[str, _name_of("an environment variable", r"[A-Za-z_][A-Za-z0-9_]*")]
 ConnectionId = Annotated[str, _name_of("an Airflow connection", r"[\w.-]+")]
 

@@ -1,0 +1,28 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from longtail.cli import asking, managing, running
+from longtail.cli.text import printable
+from longtail.errors import LongtailError
+
+app = typer.Typer(
+    help="A batch recommender on Apache Spark: ratings in, top-N lists for every user out.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for commands in (running.app, asking.app, managing.app):
+    app.add_typer(commands)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="longtail")
+    except (LongtailError, OSError) as error:
+        print(f"longtail: {printable(str(error))}", file=sys.stderr)
+        sys.exit(getattr(error, "exit_code", 1))

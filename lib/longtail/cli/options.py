@@ -1,0 +1,40 @@
+"""The flags that commands share."""
+
+from datetime import datetime
+from typing import Annotated
+
+from typer import Argument, Option
+
+Ratings = Annotated[
+    list[str] | None,
+    Argument(
+        help="Files, folders, globs, table:NAME or sql:QUERY. Without any, the latest run goes on.",
+        show_default=False,
+    ),
+]
+Out = Annotated[str, Option("--out", metavar="LAKE", help="The lake: a folder or a filesystem URI.")]
+Items = Annotated[str | None, Option("--items", metavar="FILE", help="Items' titles and features.")]
+Conf = Annotated[
+    list[str] | None, Option("--conf", metavar="FILE", help="A TOML file. A later one overrides an earlier.")
+]
+Set = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting, such as serve.n=20.")
+]
+Day = Annotated[
+    datetime | None,
+    Option(
+        "--date",
+        formats=["%Y-%m-%d"],
+        metavar="YYYY-MM-DD",
+        help="Names the run; later ratings are not seen.",
+    ),
+]
+RunName = Annotated[
+    str | None, Option("--run", metavar="RUN", help="This run, and not the latest or live one.")
+]
+Force = Annotated[bool, Option("--force", help="Go live even if the gate refuses. The manifest records it.")]
+Store = Annotated[list[str] | None, Option("--store", metavar="NAME", help="Publish to this store alone.")]
+Receipt = Annotated[
+    str | None, Option("--receipt", metavar="NAME", help="Leave the outcome in LAKE/receipts/NAME.json.")
+]
+Count = Annotated[int | None, Option("-n", min=1, help="The most rows to show.")]

@@ -1,0 +1,81 @@
+"""What commands print."""
+
+from longtail.cli.text import print_table, printable
+from longtail.lake.runs import Record, Run
+from longtail.lists.lookup import Lookup, Row
+
+_SAMPLE_USERS, _SAMPLE_ITEMS = 2, 5
+
+
+def print_step(step: str, run: Run) -> None:
+    print(f"Run {run.name}")
+    if step in ("run", "ingest"):
+        _print_data(run.result("ingest"), run)
+    if step in ("run", "evaluate"):
+        result = run.result("evaluate")
+        print(
+            f"\nOn {result['ratings']['test']:,} held-out ratings ({run.result('ingest')['split']['method']} split):"
+        )
+        print_metrics(result["test"], result["k"], result["served"])
+    if step == "run":
+        lookup = Lookup(run)
+        for user in lookup.sample_users(_SAMPLE_USERS):
+            print(f"\nUser {printable(user)}")
+            print_list(lookup, (lookup.recommendations(user) or [])[:_SAMPLE_ITEMS], reasons=1)
+        print(f"\nReport: {run.folder / 'report.html'}")
+
+
+def _print_data(data: Record, run: Run) -> None:
+    kind = "ratings" if data["feedback"] == "explicit" else "implicit interactions, each"
+    print(
+        f"{data['ratings']:,} {kind} from {data['scale'][0]:g} to {data['scale'][1]:g}; "
+        f"{data['users']:,} users, {data['items']:,} items; sparsity {data['sparsity']:.2%}"
+    )
+    if data["rejected"]:
+        print(f"{data['rejected']:,} rows were rejected; see {run.folder / 'rejects'}")
+
+
+def print_metrics(metrics: dict[str, dict[str, float]], k: int, served: str | None = None) -> None:
+    ranking = (f"{name}@{k}" for name in ("ndcg", "precision", "recall", "coverage"))
+    columns = [
+        c for c in ("rmse", "mae", *ranking, "fit_seconds") if any(c in one for one in metrics.values())
+    ]
+
+    def cell(one: dict[str, float], column: str) -> str:
+        digits = 1 if column == "fit_seconds" else 4
+        return " ± ".join(f"{one[key]:.{digits}f}" for key in (column, f"{column}_std") if key in one)
+
+    rows = [
+        [name, *(cell(one, c) for c in columns), "served" * (name == served)] for name, one in metrics.items()
+    ]
+    print_table(["model", *columns, ""], rows)
+
+
+def print_list(lookup: Lookup, rows: list[Row], reasons: int | None = None) -> None:
+    header = ["rank", "item", "title", "score", "source", "because"]
+    cells = [
+        [
+            r["rank"],
+            r["item_id"],
+            lookup.title(r["item_id"]),
+            f"{r['score']:.3f}",
+            r["source"],
+            "; ".join(map(lookup.title, r.get("because", [])[:reasons])),
+        ]
+        for r in rows
+    ]
+    print_table(header, cells)
+
+
+def print_tuning(result: Record) -> None:
+    rows = [
+        [
+            name,
+            one["trials"],
+            one["metric"],
+            *(f"{one[key]:.4f}" if key in one else "" for key in ("before", "after")),
+        ]
+        for name, one in result["models"].items()
+    ]
+    print_table(["model", "trials", "validation metric", "before", "after"], rows)
+    print(f"Wrote {result['file']}")

@@ -1,0 +1,204 @@
+"""One validated, frozen configuration, from a TOML file and `--set`."""
+
+from __future__ import annotations
+
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
+from typing import Annotated, Any, get_args
+
+from pydantic import AfterValidator, Field, ValidationError, create_model
+
+from longtail.data.settings import InputSettings, ItemsSettings
+from longtail.engine.building import EngineSettings
+from longtail.engine.session import SparkSettings
+from longtail.engine.splits import Split, SplitSettings
+from longtail.errors import InputError
+from longtail.evaluation.settings import EvaluationSettings, GateSettings
+from longtail.lake.location import Location
+from longtail.lists.related import SimilaritiesSettings
+from longtail.lists.settings import RulesSettings, ServeSettings
+from longtail.models.model import Plan
+from longtail.models.registry import MODELS, known_model, model_class
+from longtail.settings import Names, Section
+from longtail.stores.settings import StoreName, StoreSettings
+
+OPERATIONAL = {"spark", "stores", "gate", "lake", "tune"}
+"""Sections that change no list, so changing them starts no new run."""
+Tree = dict[str, Any]
+
+
+class TrainSettings(Section):
+    """The models that a run fits and chooses among."""
+
+    models: Annotated[Names, AfterValidator(lambda names: tuple(map(known_model, names)))] = (
+        "popular",
+        "baseline",
+        "item_knn",
+        "als",
+        "ials",
+        "ease",
+        "blend",
+    )
+    """`popular` and `serve.model` are always among them."""
+    warm_start: bool = True
+    """Whether `als` and `ials` start from the last run's item factors."""
+
+
+class LakeSettings(Section):
+    """Keeping and sharing the lake."""
+
+    keep_runs: int = Field(5, ge=1)
+    """How many runs that passed the gate are kept. The live run always is."""
+    wait_seconds: float = Field(3600, ge=0)
+    """How long to wait for another command that is writing to the lake."""
+
+
+class TuneSettings(Section):
+    """`longtail tune`."""
+
+    models: Annotated[Names, AfterValidator(lambda names: tuple(map(known_model, names)))] = ()
+    """The models to tune. Unset: those that the nightly run fits, with the blend's members."""
+    minutes: float = Field(30, gt=0)
+    """No trial starts after this long."""
+    trials: int = Field(60, ge=1)
+    """The most trials per model."""
+
+
+_MODEL_SECTIONS: dict[str, Any] = {
+    name: (settings, Field(default_factory=settings))
+    for name in MODELS
+    if (settings := model_class(name).Settings) is not Section
+}
+ModelsSettings: Any = create_model("ModelsSettings", __base__=Section, **_MODEL_SECTIONS)
+
+
+class Config(Section):
+    seed: int = Field(0, ge=0, lt=2**31)
+    """Decides every split and random start."""
+    input: InputSettings = InputSettings()
+    items: ItemsSettings = ItemsSettings()
+    similarities: SimilaritiesSettings = SimilaritiesSettings()
+    train: TrainSettings = TrainSettings()
+    models: ModelsSettings = ModelsSettings()
+    split: SplitSettings = SplitSettings()
+    evaluation: EvaluationSettings = EvaluationSettings()
+    serve: ServeSettings = ServeSettings()
+    rules: RulesSettings = RulesSettings()
+    gate: GateSettings = GateSettings()
+    stores: dict[StoreName, StoreSettings] = Field(default_factory=dict)
+    lake: LakeSettings = LakeSettings()
+    tune: TuneSettings = TuneSettings()
+    engine: EngineSettings = EngineSettings()
+    spark: SparkSettings = SparkSettings()
+
+    @property
+    def candidates(self) -> list[str]:
+        return list(dict.fromkeys(["popular", *self.train.models, *filter(None, [self.serve.model])]))
+
+    def storable(self) -> Tree:
+        """Without Spark's properties, which may hold secrets."""
+        return self.model_dump(mode="json", exclude={"spark"})
+
+    def results_depend_on(self) -> Tree:
+        return self.model_dump(mode="json", exclude=OPERATIONAL)
+
+    @property
+    def asked_split(self) -> Split:
+        """Its method may still be `auto`."""
+        return Split(**self.split.model_dump(), relevant_from=self.evaluation.relevant_from)
+
+    def plan(self, split: Split) -> Plan:
+        return Plan.of(self.storable(), split.model_dump())
+
+
+def load_config(
+    files: Sequence[str] = (), assignments: Sequence[str] = (), base: Mapping[str, Any] | None = None
+) -> Config:
+    """Later files override earlier ones, and assignments override them all."""
+    tree = dict(base or {})
+    for file in files:
+        tree = _merged(tree, _read(file))
+    for assignment in assignments:
+        key, is_assignment, text = assignment.partition("=")
+        if not is_assignment:
+            raise InputError("--set expects KEY=VALUE, such as serve.n=20")
+        tree = _merged(tree, nested(key.strip(), _value(key, text)))
+    try:
+        config = Config.model_validate(tree)
+    except ValidationError as error:
+        raise InputError(_explain(error.errors()[0])) from None
+    for name in filter(None, [config.serve.model]):
+        known_model(name)
+    if config.similarities.source not in ("ratings", "content"):
+        known_model(config.similarities.source)
+    return config
+
+
+def nested(key: str, value: Any) -> Tree:
+    """A dotted key as tables. The name of a Spark property or of an event stays whole."""
+    for part in reversed(key.split(".", 2 if key.startswith(("spark.conf.", "input.events.")) else -1)):
+        value = {part: value}
+    return dict(value)
+
+
+def _read(file: str) -> Tree:
+    try:
+        return tomllib.loads(Location.parse(file).read_bytes().decode("utf-8-sig"))
+    except OSError:
+        raise InputError(f"{file}: no such configuration file") from None
+    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        raise InputError(f"{file}: is not TOML in UTF-8: {error}") from None
+
+
+def _value(key: str, text: str) -> Any:
+    """Plain text is left to the setting's own type, so that `007` stays `007`. Nothing means unset."""
+    if not text.startswith(("[", "{", '"', "'")):
+        return text or None
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        raise InputError(f"{key}: a value that starts with {text[0]} must be TOML") from None
+
+
+def _merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> Tree:
+    tree = dict(below)
+    for key, value in above.items():
+        both_tables = isinstance(value, dict) and isinstance(tree.get(key), dict)
+        tree[key] = _merged(tree[key], value) if both_tables else value
+    return tree
+
+
+def sections(section: type[Section] = Config, name: str = "") -> Iterator[tuple[str, type[Section]]]:
+    """Every table of settings, with its dotted name."""
+    yield name, section
+    for key, field in section.model_fields.items():
+        if key == "stores":
+            yield from (("stores.NAME", kind) for kind in get_args(get_args(StoreSettings)[0]))
+        elif isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            yield from sections(field.annotation, f"{name}.{key}".lstrip("."))
+
+
+def _explain(error: Mapping[str, Any]) -> str:
+    path = [str(part) for part in error["loc"]]
+    store = path[1] if path[:1] == ["stores"] and len(path) > 1 else "NAME"
+    if store != "NAME":
+        del path[2:3]  # Pydantic puts the store's kind here.
+    if error["type"] != "extra_forbidden":
+        return f"{'.'.join(path)}: {error['msg'].removeprefix('Value error, ')}"
+    value = error["input"]
+    while isinstance(value, dict) and value:
+        part, value = next(iter(value.items()))
+        path.append(part)
+    key = ".".join(path)
+    keys = [
+        f"{name}.{field}".lstrip(".").replace("NAME", store)
+        for name, section in sections()
+        for field in section.model_fields
+    ]
+    nearest = (
+        get_close_matches(key, keys, 1, 0.8)
+        or [k for k in keys if k.endswith(f".{key}")]
+        or get_close_matches(key, keys, 1, 0)
+    )
+    return f"there is no setting {key}; did you mean {nearest[0]}?"

@@ -1,0 +1,39 @@
+"""Diversity within a list: one less the mean cosine between its items' sets of raters."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from longtail.engine.cluster import Cluster
+from longtail.evaluation.judging import Verdicts
+from longtail.kernels.sparse import Rows, row_dots
+
+_PAIRS = 5000
+
+
+def diversities(cluster: Cluster, verdicts: Sequence[Verdicts]) -> list[float | None]:
+    """Of lists for the same training ratings, each estimated from a sample of pairs of listed items."""
+    train, samples = verdicts[0].train, [_pairs(one.lists) for one in verdicts]
+    items, numbers = np.unique(np.concatenate(samples), return_inverse=True)
+    pairs, order = np.unique(numbers.reshape(-1, 2).astype(np.int32), axis=0, return_inverse=True)
+
+    def shared_raters(block: int) -> np.ndarray:
+        rows = train.users(block).rows
+        raters: Rows = rows.transposed(train.item_count).take(items)
+        raters = raters.with_values(np.ones(len(raters.values)))
+        return np.asarray(row_dots(raters, raters, rows.height, pairs[:, 0], pairs[:, 1]), float)
+
+    counts = np.maximum(train.item_counts[items], 1).astype(float)
+    cosines = cluster.total("Measuring diversity", shared_raters, train.blocks) / np.sqrt(
+        counts[pairs].prod(axis=1)
+    )
+    by_model = np.split(cosines[order.ravel()], np.cumsum([len(sample) for sample in samples])[:-1])
+    return [float(1 - some.mean()) if len(some) else None for some in by_model]
+
+
+def _pairs(lists: np.ndarray) -> np.ndarray:
+    left, right = np.triu_indices(lists.shape[1], 1)
+    lists = lists[: _PAIRS // max(len(left), 1) + 1]
+    pairs = np.stack([lists[:, left].ravel(), lists[:, right].ravel()], axis=1)
+    pairs = pairs[(pairs >= 0).all(axis=1)]
+    return np.asarray(pairs[:: len(pairs) // (2 * _PAIRS) + 1])

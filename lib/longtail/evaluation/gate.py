@@ -1,0 +1,100 @@
+"""Whether a run is fit to go live."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import hypot
+from statistics import median_low
+
+from longtail.evaluation.settings import GateSettings
+
+# Below this many users, a standard error is itself too noisy to trust.
+_FEWEST_JUDGES = 30
+Estimate = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Figures:
+    """What the gate knows about a run."""
+
+    rows: int
+    new_rows: int | None
+    """In the files that the live run lacked; None if there are no such files, or there was no live run."""
+    users_served: int
+    personal_share: float | None
+    """The share of places that the served model filled; None if it is one order for everyone."""
+    non_finite: int
+    ndcg: Estimate
+    lead_over_popular: Estimate
+    pinned: bool
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool
+    figures: str
+
+
+def run_checks(
+    run: Figures, live: Figures | None, usual_new_rows: Sequence[int], settings: GateSettings
+) -> list[Check]:
+    checks = [Check("scores", not run.non_finite, f"{run.non_finite:,} scores are not finite")]
+    if settings.enabled:
+        checks += [
+            *_volume(run, live, usual_new_rows, settings),
+            *_lists(run, live, settings),
+            *_quality(run, live, settings),
+        ]
+    return checks
+
+
+def _volume(
+    run: Figures, live: Figures | None, usual: Sequence[int], settings: GateSettings
+) -> Iterator[Check]:
+    if live:
+        least = settings.min_volume * live.rows
+        yield Check(
+            "volume",
+            run.rows >= least,
+            f"{run.rows:,} rows against {live.rows:,} live; gate.min_volume asks for {least:,.0f}",
+        )
+    if usual and run.new_rows is not None:
+        least = settings.min_new_volume * median_low(usual)
+        figures = f"{run.new_rows:,} new rows against a usual {median_low(usual):,}; gate.min_new_volume asks for {least:,.0f}"
+        yield Check("new volume", run.new_rows >= least, figures)
+
+
+def _lists(run: Figures, live: Figures | None, settings: GateSettings) -> Iterator[Check]:
+    if not live:
+        return
+    least = settings.min_users * live.users_served
+    figures = f"{run.users_served:,} users have lists against {live.users_served:,} live; gate.min_users asks for {least:,.0f}"
+    yield Check("users", run.users_served >= least, figures)
+    if run.personal_share is not None and live.personal_share is not None:
+        now, before = run.personal_share * run.users_served, live.personal_share * live.users_served
+        figures = f"{now:,.0f} lists' worth of places are personalised against {before:,.0f} live"
+        yield Check("personalised places", now >= settings.min_users * before, figures)
+
+
+def _quality(run: Figures, live: Figures | None, settings: GateSettings) -> Iterator[Check]:
+    if run.ndcg["count"] < _FEWEST_JUDGES:
+        return
+
+    def holds(value: float, reference: float, error: float) -> bool:
+        return reference - value <= max(
+            settings.max_quality_drop * reference, settings.standard_errors * error
+        )
+
+    def matches_popular(some: Figures) -> bool:
+        lead = some.lead_over_popular
+        return holds(some.ndcg["mean"], some.ndcg["mean"] - lead["mean"], lead["error"])
+
+    ndcg, lead = run.ndcg["mean"], run.lead_over_popular
+    # Whoever asks for a weak ranker by name gets it, unless it would replace lists that were sound.
+    if not run.pinned or (live and matches_popular(live)):
+        figures = f"test NDCG {ndcg:.4f} against {ndcg - lead['mean']:.4f} for popular (standard error {lead['error']:.4f})"
+        yield Check("quality against popular", matches_popular(run), figures)
+    if live and live.ndcg["count"] >= _FEWEST_JUDGES:
+        error = hypot(run.ndcg["error"], live.ndcg["error"])
+        figures = f"test NDCG {ndcg:.4f} against {live.ndcg['mean']:.4f} live (standard error {error:.4f})"
+        yield Check("quality against the live run", holds(ndcg, live.ndcg["mean"], error), figures)

@@ -1,0 +1,61 @@
+"""What a run stores about its models on one split: metrics, their uncertainty, and results by segment."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from longtail.engine.cluster import Cluster
+from longtail.evaluation.diversity import diversities
+from longtail.evaluation.judging import Verdicts
+from longtail.evaluation.metrics import measure, ndcg, recall_of
+
+Metrics = dict[str, dict[str, float]]
+"""By model, then by metric."""
+
+
+def all_metrics(cluster: Cluster, verdicts: Mapping[str, Verdicts]) -> Metrics:
+    metrics = {name: measure(one) for name, one in verdicts.items()}
+    for (name, one), diversity in zip(
+        verdicts.items(), diversities(cluster, list(verdicts.values())), strict=True
+    ):
+        if diversity is not None:
+            metrics[name][f"diversity@{one.lists.shape[1]}"] = diversity
+    return metrics
+
+
+def estimate(values: np.ndarray) -> dict[str, float]:
+    """A mean and its standard error."""
+    count = len(values)
+    error = values.std(ddof=1) / count**0.5 if count > 1 else 0.0
+    return {"mean": float(values.mean()) if count else 0.0, "error": float(error), "count": count}
+
+
+def details(verdicts: Verdicts, popular: Verdicts) -> dict[str, Any]:
+    scores, counts = ndcg(verdicts), verdicts.train.item_counts
+    return {
+        "ndcg": estimate(scores),
+        "lead_over_popular": estimate(scores - ndcg(popular)),
+        "ndcg_by_user_activity": [
+            {
+                "from": low,
+                "to": high - 1,
+                **estimate(scores[(low <= verdicts.activity) & (verdicts.activity < high)]),
+            }
+            for low, high in _bands(verdicts.activity)
+        ],
+        "recall_by_item_popularity": [
+            {"from": low, "to": high - 1, **estimate(recall_of(verdicts, (low <= counts) & (counts < high)))}
+            for low, high in _bands(counts[verdicts.relevant.indices])
+        ],
+    }
+
+
+def _bands(counts: np.ndarray) -> list[tuple[int, int]]:
+    """Ranges of numbers of training ratings: none, and then quarters of the rest."""
+    warm = counts[counts > 0]
+    edges = [0] if (counts == 0).any() else []
+    edges += [1, *np.quantile(warm, [0.25, 0.5, 0.75], method="higher"), warm.max() + 1] if len(warm) else [1]
+    bands = pairwise(np.unique(edges).tolist())
+    return [(low, high) for low, high in bands if ((low <= counts) & (counts < high)).any()]

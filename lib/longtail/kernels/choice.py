@@ -1,0 +1,46 @@
+"""A linear ranker: which of a user's candidates did they choose? (The conditional logit; McFadden 1974.)"""
+
+import numpy as np
+
+_NEWTON_STEPS = 25
+
+
+def fit_choices(
+    features: np.ndarray, offered: np.ndarray, chosen: np.ndarray, prior: np.ndarray, ridge: float
+) -> np.ndarray:
+    """The weights that make the chosen candidates likeliest under a softmax, held near `prior`.
+
+    `features` is users by candidates by features. Every user counts once, however many they chose. The
+    problem is convex, so rounding in the features cannot lead to another answer.
+    """
+    targets = (chosen / chosen.sum(axis=1, keepdims=True)).astype(np.float32)
+    flat = features.reshape(-1, features.shape[2])
+    wanted = targets.ravel() @ flat
+
+    def cost_and_shares(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        scores = np.where(offered, features @ weights.astype(np.float32), -np.inf)
+        peaks = scores.max(axis=1, keepdims=True)
+        shares = np.exp(scores - peaks)
+        totals = shares.sum(axis=1, keepdims=True)
+        cost = (
+            (peaks + np.log(totals)).sum(dtype=float)
+            - wanted @ weights
+            + ridge / 2 * np.sum((weights - prior) ** 2)
+        )
+        return cost, shares / totals
+
+    weights = prior.astype(float)
+    cost, shares = cost_and_shares(weights)
+    for _ in range(_NEWTON_STEPS):
+        weighted = features * shares[:, :, None]
+        expected = weighted.sum(axis=1).astype(float)
+        gradient = expected.sum(axis=0) - wanted + ridge * (weights - prior)
+        curvature = weighted.reshape(flat.shape).T @ flat - expected.T @ expected + ridge * np.eye(len(prior))
+        step = np.linalg.solve(curvature, gradient)
+        if step @ gradient < 1e-6:
+            break
+        # Near the minimum a full step is safe, and the change in cost is below its rounding.
+        while (trial := cost_and_shares(weights - step))[0] > cost and step @ gradient > 0.1:
+            step /= 2
+        weights, (cost, shares) = weights - step, trial
+    return weights

@@ -1,0 +1,126 @@
+"""Each item's similar items, under the rules."""
+
+from dataclasses import replace
+
+import numpy as np
+from pydantic import Field
+
+from longtail.engine.cluster import Cluster
+from longtail.engine.neighbors import Matrix, Search, find_neighbors
+from longtail.engine.ratings import Ratings
+from longtail.engine.shards import Shards, rows_of
+from longtail.errors import InputError
+from longtail.kernels.picking import pick_lists
+from longtail.kernels.sparse import Rows, pointers
+from longtail.lake.location import Location
+from longtail.lists.rules import Rules
+from longtail.lists.settings import MAX_LIST, RulesSettings
+from longtail.lists.tables import similar_items
+from longtail.models.model import Plan, fit_models
+from longtail.models.neighborhoods import MeasureSettings
+
+_DEPTH_UNDER_CAP = 10
+_ROW_GROUP = 250_000
+_CONTENT_LINKS = 2000
+
+
+class SimilaritiesSettings(MeasureSettings):
+    """The table of similar items."""
+
+    k: int = Field(50, ge=1, le=MAX_LIST)
+    """Neighbours per item."""
+    source: str = "ratings"
+    """`ratings`, with features for items that get no neighbours that way; `content`; or a model, such as `ials`."""
+
+
+def store_similar_items(
+    cluster: Cluster,
+    ratings: Ratings,
+    plan: Plan,
+    settings: SimilaritiesSettings,
+    rule_settings: RulesSettings,
+    folder: Location,
+) -> int:
+    """Write a Parquet file per block of items, and return the number of rows."""
+    scratch = ratings.scratch / "similar"
+    depth = settings.k * (_DEPTH_UNDER_CAP if rule_settings.max_per_category else 1)
+
+    def allowed() -> np.ndarray:
+        return Rules.load(ratings, rule_settings).allowed
+
+    found: list[Shards] = []
+    if settings.source == "ratings":
+        search = settings.search(ratings, depth)
+        found.append(
+            find_neighbors(cluster, Matrix.of_ratings(ratings, "item"), search, scratch / "ratings", allowed)
+        )
+    elif settings.source != "content":
+        found.append(
+            _from_model(cluster, ratings, plan, settings.source, rule_settings, depth, scratch / "model")
+        )
+    if ratings.features[1]:
+        wanted = (lambda block: found[0].rows(block).lengths == 0) if found else None
+        search = Search("cosine", depth, max_column=settings.max_links if not found else _CONTENT_LINKS)
+        by_content = find_neighbors(
+            cluster, Matrix.of_features(ratings), search, scratch / "content", allowed, wanted
+        )
+        found = [*found, by_content]
+    elif not found:
+        raise InputError("similarities.source = content needs item features: give --items")
+
+    def write(block: int) -> int:
+        stored = [shards.read(block) for shards in found]
+        origins = np.zeros(len(stored), int)
+        neighbors = Rows.beside([rows_of(arrays) for arrays in stored], origins)
+        # Support counts shared raters, so a neighbour by features has none.
+        counted = [
+            rows_of(a).with_values(a["supports"] * (s.folder.name == "ratings"))
+            for a, s in zip(stored, found, strict=True)
+        ]
+        supports = Rows.beside(counted, origins).values.astype(np.int32)
+        if rule_settings.max_per_category:
+            kept = _under_cap(neighbors, Rules.load(ratings, rule_settings), settings.k)
+            neighbors, supports = neighbors.where(kept), supports[kept]
+        table = similar_items(ratings, ratings.item_bounds[block], neighbors, supports)
+        (folder / f"part-{block:05}.parquet").write_table(table, _ROW_GROUP)
+        return len(table)
+
+    rows = cluster.total("Writing similar items", write, ratings.blocks)
+    scratch.delete()
+    return int(rows)
+
+
+def _from_model(
+    cluster: Cluster,
+    ratings: Ratings,
+    plan: Plan,
+    name: str,
+    rules: RulesSettings,
+    depth: int,
+    folder: Location,
+) -> Shards:
+    # On a shelf of its own: the train step may be fitting the same model at this moment.
+    model, found = replace(plan, shelf="related").model(name, ratings), ratings.shards("item", folder)
+    fit_models(cluster, [model])
+
+    def relate(block: int) -> None:
+        items = np.arange(*ratings.item_bounds[block : block + 2])
+        neighbors, scores = model.related(items, Rules.load(ratings, rules).allowed, depth)
+        real = neighbors >= 0
+        rows = Rows(pointers(real.sum(axis=1)), neighbors[real], scores[real].astype(np.float32))
+        found.write(block, **rows._asdict(), supports=np.zeros(len(rows.values), np.int32))
+
+    cluster.map("Finding neighbours", relate, ratings.blocks)
+    model.folder.parent.delete()
+    return found
+
+
+def _under_cap(neighbors: Rows, rules: Rules, k: int) -> np.ndarray:
+    """Which entries stay."""
+    table = np.full((neighbors.height, neighbors.lengths.max(initial=0)), -1, np.int32)
+    table[np.arange(table.shape[1]) < neighbors.lengths[:, None]] = neighbors.indices
+    nothing = Rows.empty(neighbors.height)
+    places = pick_lists(table, nothing.indices, nothing, rules.categories, rules.category_count, rules.cap, k)
+    kept = np.zeros(len(neighbors.indices), bool)
+    kept[(places + neighbors.indptr[:-1, None])[places >= 0]] = True
+    return kept

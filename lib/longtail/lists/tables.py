@@ -1,0 +1,51 @@
+"""Lists as Arrow tables. Ids are dictionary-encoded, so no string is copied per row."""
+
+import numpy as np
+import pyarrow as pa
+
+from longtail.engine.ratings import Ratings, Users
+from longtail.kernels.sparse import Rows, pointers
+from longtail.lists.making import ListMaker
+
+
+def named(numbers: np.ndarray, ids: pa.Array) -> pa.DictionaryArray:
+    used = np.zeros(len(ids), bool)
+    used[numbers] = True
+    return pa.DictionaryArray.from_arrays((np.cumsum(used, dtype=np.int32) - 1)[numbers], ids.filter(used))
+
+
+def recommendations(maker: ListMaker, users: Users, user_ids: pa.Array) -> pa.Table:
+    """user_id, rank, item_id, score, source, because. `user_ids` has one id for each of `users`."""
+    parts = []
+    for batch in maker.batches(users):
+        lists = maker.lists(batch)
+        parts.append((lists.items, lists.scores, lists.origins, maker.because(batch, lists)))
+    items, scores, origins, because = map(np.concatenate, zip(*parts, strict=True))
+    served, item_ids = items >= 0, users.ratings.items["ids"]
+    rows, columns = np.nonzero(served)
+    because = because[served]
+    offsets = pointers((because >= 0).sum(axis=1)).astype(np.int32)
+    return pa.table(
+        {
+            "user_id": named(rows, user_ids),
+            "rank": columns.astype(np.int32) + 1,
+            "item_id": named(items[served], item_ids),
+            "score": scores[served],
+            "source": named(origins[served], pa.array(maker.sources)),
+            "because": pa.ListArray.from_arrays(offsets, named(because[because >= 0], item_ids)),
+        }
+    )
+
+
+def similar_items(ratings: Ratings, first: int, neighbors: Rows, supports: np.ndarray) -> pa.Table:
+    """item_id, rank, neighbor_id, similarity, support, for the items from `first` on."""
+    ids = ratings.items["ids"]
+    return pa.table(
+        {
+            "item_id": named(neighbors.owners() + first, ids),
+            "rank": (np.arange(len(supports)) - neighbors.spread(neighbors.indptr[:-1]) + 1).astype(np.int32),
+            "neighbor_id": named(neighbors.indices, ids),
+            "similarity": neighbors.values,
+            "support": supports,
+        }
+    )

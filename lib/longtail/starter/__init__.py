@@ -1,0 +1,1 @@
+"""Files to start from: an example, and a project folder."""

@@ -1,0 +1,73 @@
+"""Writing the live run to the stores."""
+
+from collections.abc import Mapping
+
+from pydantic import TypeAdapter
+
+from longtail import progress
+from longtail.engine.cluster import Cluster
+from longtail.errors import InputError, LongtailError
+from longtail.lake.location import Location
+from longtail.lake.runs import Lake, Record, Run
+from longtail.steps.context import Context
+from longtail.stores.publication import Publication
+from longtail.stores.registry import open_store
+from longtail.stores.settings import FilesSettings, StoreSettings
+
+Stores = Mapping[str, StoreSettings]
+
+
+def chosen_stores(stores: Stores, names: list[str]) -> Stores:
+    for name in set(names) - set(stores):
+        raise InputError(f"there is no store {name!r}; the configuration has {', '.join(stores) or 'none'}")
+    return {name: stores[name] for name in names or stores}
+
+
+def publish(context: Context) -> Record:
+    lake, stores = context.lake, chosen_stores(context.config.stores, context.request.stores)
+    live = lake.live()
+    if not stores:
+        return {"stores": [], "live": live.name}
+    for name, settings in stores.items():
+        if isinstance(settings, FilesSettings):
+            settings = settings.model_copy(update={"path": str(Location.parse(settings.path))})
+        (lake.root / "stores" / f"{name}.json").write_json(settings.model_dump(mode="json"))
+    if live != context.run:
+        stores = {name: s for name, s in stores.items() if open_store(name, s).live_run() != live.name}
+    send(context.cluster, live, stores)
+    return {"stores": list(stores), "live": live.name}
+
+
+def known_stores(lake: Lake) -> dict[str, StoreSettings]:
+    """Every store that this lake has published to: `rollback` and `forget` must reach them all."""
+    adapter: TypeAdapter[StoreSettings] = TypeAdapter(StoreSettings)
+    return {
+        file.name.removesuffix(".json"): adapter.validate_python(file.read_json())
+        for file in (lake.root / "stores").children()
+    }
+
+
+def send(cluster: Cluster, run: Run, stores: Stores, erasing: bool = False) -> None:
+    """A store that fails does not hold the others back."""
+    publication = Publication(
+        run.name,
+        tuple((run.folder / "recommendations").children()),
+        tuple((run.folder / "similar_items").children()),
+        run.folder / "unknown_user" / "part-00000.parquet",
+        run.folder / "titles.parquet",
+    )
+    failures: dict[str, LongtailError] = {}
+    for name, settings in stores.items():
+        try:
+            store = open_store(name, settings)
+            (store.forget if erasing else store.publish)(cluster, publication)
+            progress.note(f"Store {name} serves run {run.name}")
+        except LongtailError as error:
+            failures[name] = error
+    if failures:
+        flags = "".join(f" --store {name}" for name in failures)
+        retry = "the same command" if erasing else f"`longtail publish --run {run.name}{flags}`"
+        kind = (
+            InputError if all(isinstance(error, InputError) for error in failures.values()) else LongtailError
+        )
+        raise kind(f"{'; '.join(map(str, failures.values()))}. Retry with {retry}")

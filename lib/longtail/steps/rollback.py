@@ -1,0 +1,35 @@
+"""Making an earlier run live again, in the lake and in every store."""
+
+from longtail.config import load_config
+from longtail.engine.session import spark_cluster
+from longtail.errors import InputError
+from longtail.lake.leases import EVERYTHING, lease
+from longtail.lake.runs import Lake, Run
+from longtail.steps.context import Request
+from longtail.steps.publish import known_stores, send
+from longtail.stores.registry import open_store
+
+
+def rollback(request: Request) -> Run:
+    lake, config = Lake.at(request.out), load_config(request.conf, request.assignments)
+    lake.live()
+    stores = known_stores(lake) | config.stores
+    for name, settings in stores.items():
+        open_store(name, settings)
+    with lease(lake.root, EVERYTHING, config.lake.wait_seconds) as confirm:
+        run = lake.find(request.run) if request.run else _before(lake, lake.live())
+        if not run.accepted:
+            raise InputError(
+                f"run {run.name} never passed the gate; `longtail publish --run {run.name} --force` overrides it"
+            )
+        confirm()
+        lake.commit(run)
+        send(spark_cluster(config.spark), run, stores)
+    return run
+
+
+def _before(lake: Lake, live: Run) -> Run:
+    earlier = [run for run in lake.runs() if run.order < live.order and run.accepted]
+    if not earlier:
+        raise InputError(f"{lake.root} keeps no run from before {live.name}")
+    return earlier[-1]
