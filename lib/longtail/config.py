@@ -5,6 +5,7 @@ from __future__ import annotations
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
+from functools import reduce
 from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, Field, ValidationError, create_model
@@ -123,7 +124,7 @@ def load_config(
         key, is_assignment, text = assignment.partition("=")
         if not is_assignment:
             raise InputError("--set expects KEY=VALUE, such as serve.n=20")
-        tree = _merged(tree, nested(key.strip(), _value(key, text)))
+        tree = _merged(tree, _nested(key.strip(), _value(key, text)))
     try:
         config = Config.model_validate(tree)
     except ValidationError as error:
@@ -135,7 +136,12 @@ def load_config(
     return config
 
 
-def nested(key: str, value: Any) -> Tree:
+def config_from(settings: Mapping[str, Any]) -> Config:
+    """From dotted keys and Python values."""
+    return load_config(base=reduce(_merged, (_nested(*item) for item in settings.items()), Tree()))
+
+
+def _nested(key: str, value: Any) -> Tree:
     """A dotted key as tables. The name of a Spark property or of an event stays whole."""
     for part in reversed(key.split(".", 2 if key.startswith(("spark.conf.", "input.events.")) else -1)):
         value = {part: value}

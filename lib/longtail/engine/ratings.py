@@ -147,6 +147,10 @@ class Ratings:
         arrays = read_arrays(self.root / "features.arrow")
         return rows_of(arrays), len(arrays["names"])
 
+    @property
+    def feature_names(self) -> pa.Array:
+        return read_arrays(self.root / "features.arrow")["names"]
+
     def keys(self, side: Side, block: int) -> np.ndarray:
         if side == "user":
             return np.asarray(self.user_ids.read(block)["keys"])

@@ -97,6 +97,14 @@ class Location:
             elif kind == fs.FileType.File:
                 self.filesystem.delete_file(self.native_path)
 
+    def copy_to(self, other: Location) -> None:
+        """This folder, with all that it holds."""
+        for child in self.children():
+            if child.info().is_file:
+                (other / child.name).write_bytes(child.read_bytes())
+            else:
+                child.copy_to(other / child.name)
+
     def delete_drafts(self) -> None:
         """Remove the hidden, half-written files that killed writers left anywhere in this folder."""
         selector = fs.FileSelector(self.native_path, allow_not_found=True, recursive=True)

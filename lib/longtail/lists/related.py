@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 from pydantic import Field
 
 from longtail.engine.cluster import Cluster
@@ -81,7 +82,8 @@ def store_similar_items(
         if rule_settings.max_per_category:
             kept = _under_cap(neighbors, Rules.load(ratings, rule_settings), settings.k)
             neighbors, supports = neighbors.where(kept), supports[kept]
-        table = similar_items(ratings, ratings.item_bounds[block], neighbors, supports)
+        table = similar_items(ratings, np.arange(*ratings.item_bounds[block : block + 2]), neighbors)
+        table = table.append_column("support", pa.array(supports))
         (folder / f"part-{block:05}.parquet").write_table(table, _ROW_GROUP)
         return len(table)
 

@@ -37,15 +37,15 @@ def recommendations(maker: ListMaker, users: Users, user_ids: pa.Array) -> pa.Ta
     )
 
 
-def similar_items(ratings: Ratings, first: int, neighbors: Rows, supports: np.ndarray) -> pa.Table:
-    """item_id, rank, neighbor_id, similarity, support, for the items from `first` on."""
+def similar_items(ratings: Ratings, items: np.ndarray, neighbors: Rows) -> pa.Table:
+    """item_id, rank, neighbor_id and similarity. `neighbors` has a row for each of `items`."""
     ids = ratings.items["ids"]
+    ranks = np.arange(1, len(neighbors.values) + 1) - neighbors.spread(neighbors.indptr[:-1])
     return pa.table(
         {
-            "item_id": named(neighbors.owners() + first, ids),
-            "rank": (np.arange(len(supports)) - neighbors.spread(neighbors.indptr[:-1]) + 1).astype(np.int32),
+            "item_id": named(neighbors.spread(items), ids),
+            "rank": ranks.astype(np.int32),
             "neighbor_id": named(neighbors.indices, ids),
             "similarity": neighbors.values,
-            "support": supports,
         }
     )

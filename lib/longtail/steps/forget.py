@@ -24,12 +24,12 @@ from longtail.steps.publish import known_stores, send
 _ROW_GROUP = 250_000
 
 
-def forget(request: Request, user_ids: pa.Array) -> int:
+def forget(request: Request, user_ids: pa.Array, cluster: Cluster | None = None) -> int:
     """Returns how many of the users the live run knew."""
     lake, config = Lake.at(request.out), load_config(request.conf, request.assignments)
     if not lake.runs():
         raise InputError(f"{lake.root} holds no runs")
-    cluster = spark_cluster(config.spark)
+    cluster = cluster or spark_cluster(config.spark)
     with lease(lake.root, EVERYTHING, config.lake.wait_seconds):
         live = lake.current()
         found = Ratings.open(live.state, live.work).find_users(user_ids) if live else ()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from longtail import progress
 from longtail.config import Config, load_config
+from longtail.engine.cluster import Cluster
 from longtail.engine.session import spark_cluster
 from longtail.errors import InputError
 from longtail.lake.leases import EVERYTHING, lease
@@ -39,8 +40,8 @@ def _with_needs(step: str, config: Config) -> tuple[str, ...]:
     return ALL if step == "run" else ALL[: ALL.index(step) + 1]
 
 
-def execute(step: str, request: Request) -> Run:
-    """Run one step, or all for `run`, and return the run."""
+def execute(step: str, request: Request, cluster: Cluster | None = None) -> Run:
+    """Run one step, or all for `run`, and return the run. Tasks go to Spark unless a cluster is given."""
     lake = Lake.at(request.out)
     basis = None if request.ratings else _basis(lake, request)
     tuned = [str(lake.tuned_conf)] if not basis and lake.tuned_conf.exists() else []
@@ -67,7 +68,7 @@ def execute(step: str, request: Request) -> Run:
             request.ratings, request.items or (basis and basis.request["items"]) or None, config, request.day
         )
 
-    cluster = spark_cluster(config.spark)
+    cluster = cluster or spark_cluster(config.spark)
     is_new = not lake.root.exists()
     try:
         with lease(lake.root, _scope(missing, request), config.lake.wait_seconds) as confirm:

@@ -1,6 +1,7 @@
 """Making an earlier run live again, in the lake and in every store."""
 
 from longtail.config import load_config
+from longtail.engine.cluster import Cluster
 from longtail.engine.session import spark_cluster
 from longtail.errors import InputError
 from longtail.lake.leases import EVERYTHING, lease
@@ -10,7 +11,7 @@ from longtail.steps.publish import known_stores, send
 from longtail.stores.registry import open_store
 
 
-def rollback(request: Request) -> Run:
+def rollback(request: Request, cluster: Cluster | None = None) -> Run:
     lake, config = Lake.at(request.out), load_config(request.conf, request.assignments)
     lake.live()
     stores = known_stores(lake) | config.stores
@@ -24,7 +25,7 @@ def rollback(request: Request) -> Run:
             )
         confirm()
         lake.commit(run)
-        send(spark_cluster(config.spark), run, stores)
+        send(cluster or spark_cluster(config.spark), run, stores)
     return run
 
 

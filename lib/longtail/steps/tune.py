@@ -24,7 +24,7 @@ from longtail.steps.context import Request
 from longtail.steps.pipeline import execute
 
 
-def tune(request: Request, destination: str | None) -> Record:
+def tune(request: Request, destination: str | None, cluster: Cluster | None = None) -> Record:
     """Writes a conf file with the best settings of each model that they improve."""
     try:
         import optuna
@@ -32,9 +32,9 @@ def tune(request: Request, destination: str | None) -> Record:
         raise InputError("tuning needs the package optuna: install longtail with its `tune` extra") from None
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     lake = Lake.at(request.out)
-    run = execute("ingest", request) if request.ratings or not lake.current() else lake.live()
+    run = execute("ingest", request, cluster) if request.ratings or not lake.current() else lake.live()
     config = load_config(request.conf, request.assignments, run.request["config"])
-    cluster, scratch = spark_cluster(config.spark), lake.root / "tuning"
+    cluster, scratch = cluster or spark_cluster(config.spark), lake.root / "tuning"
     with lease(lake.root, "tuning", config.lake.wait_seconds):
         deadline = time.monotonic() + 60 * config.tune.minutes
         scratch.delete()

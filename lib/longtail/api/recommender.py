@@ -1,0 +1,204 @@
+"""Fit, predict, recommend, save and load."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from longtail.api.workspace import Workspace, is_spark
+from longtail.config import Config, config_from, load_config
+from longtail.data import names
+from longtail.data.frames import frame_source
+from longtail.data.ids import id_strings, one_chunk
+from longtail.engine.ratings import Ratings
+from longtail.engine.splits import Split, settle_method
+from longtail.errors import InputError
+from longtail.kernels.sparse import Rows, pointers
+from longtail.lake.location import Location
+from longtail.lake.runs import FORMAT, read_record
+from longtail.lists.making import ListMaker
+from longtail.lists.settings import RulesSettings
+from longtail.lists.tables import recommendations, similar_items
+from longtail.models.content_profile import ContentProfile
+from longtail.models.model import Model, clipped, fit_models
+
+
+def fit(
+    ratings: Any,
+    model: str = "blend",
+    *,
+    items: Any = None,
+    settings: Mapping[str, Any] | None = None,
+    folder: str | None = None,
+    **model_settings: Any,
+) -> Recommender:
+    """Fit a model on a pandas or Spark DataFrame, or on files.
+
+    `settings` takes configuration keys, such as `{"input.scale": (1, 5)}`; further keywords are the model's
+    own. A Spark DataFrame is fitted on its cluster, and anything else in this process.
+    """
+    own = {f"models.{model}.{key}": value for key, value in model_settings.items()}
+    keys = {**(settings or {}), **own, "serve.model": model}
+    if config_from(keys).rules != RulesSettings():
+        raise InputError("rules.* apply to `longtail run`; in Python, filter the items or the results")
+    workspace, config, built = Workspace.with_ratings(ratings, items, keys, folder)
+    split = settle_method(workspace.cluster, built, config.asked_split, config.seed)
+    recommender = Recommender(workspace, config, split, built)
+    fit_models(workspace.cluster, [recommender._model])
+    built.scratch.delete()
+    return recommender
+
+
+def load(path: str, spark: Any = None, folder: str | None = None) -> Recommender:
+    """A saved model. It is read where it lies. Given a SparkSession, it answers with Spark DataFrames."""
+    place = Location.parse(path)
+    if (saved := read_record(place / "recommender.json")) is None or saved["format"] > FORMAT:
+        raise InputError(f"{place} holds no model that this longtail can read")
+    workspace = Workspace(spark, folder)
+    return Recommender(
+        workspace,
+        load_config(base=saved["config"]),
+        Split(**saved["split"]),
+        Ratings.open(place, workspace.folder),
+    )
+
+
+class Recommender:
+    """A fitted model. Results are DataFrames of the kind that it was fitted on, and their ids are text."""
+
+    def __init__(self, workspace: Workspace, config: Config, split: Split, ratings: Ratings) -> None:
+        assert config.serve.model
+        self._workspace, self._config, self._split, self._ratings = workspace, config, split, ratings
+        self._model = config.plan(split).model(config.serve.model, ratings)
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """What the fit reports, such as its training curve or the blend's weights."""
+        return self._model.facts
+
+    def predict(self, pairs: Any, item: Any = None) -> Any:
+        """A DataFrame of users and items gives it back with `prediction`; a user and an item give a number."""
+        if item is not None:
+            return float(_predict(self._model, _ids([pairs]), _ids([item]))[0])
+        header, settings = [str(name) for name in pairs.columns], self._config.input
+        columns = [
+            _id_column(header, settings.user_column, names.USER, "user"),
+            _id_column(header, settings.item_column, names.ITEM, "item"),
+        ]
+        if not is_spark(pairs):
+            return pairs.assign(
+                prediction=_predict(self._model, *(_ids(pairs.iloc[:, column]) for column in columns))
+            )
+        workspace = self._workspace if self._workspace.spark else Workspace(pairs.sparkSession, None)
+        source, result = Location.parse(frame_source(pairs, workspace.fresh())), workspace.fresh()
+        files = [file for file in source.children() if file.name.endswith(".parquet")]
+        workspace.cluster.map("Predicting", partial(_predict_file, self._model, columns, result), files)
+        source.delete()
+        return workspace.frame(result)
+
+    def recommend(self, users: Iterable[Any] | None = None, n: int | None = None) -> Any:
+        """user_id, rank, item_id, score, source and because, for these users or for all."""
+        serve = load_config(
+            base={"serve": self._config.serve.model_dump() | ({} if n is None else {"n": n})}
+        ).serve
+        cluster, ratings, result = self._workspace.cluster, self._ratings, self._workspace.fresh()
+        maker = ListMaker(self._model, serve).prepared(cluster)
+        if users is None:
+
+            def write(block: int) -> None:
+                table = recommendations(maker, ratings.users(block), ratings.user_ids.read(block)["ids"])
+                (result / f"{block:05}.parquet").write_table(table)
+
+            cluster.map("Recommending", write, ratings.blocks)
+            return self._workspace.frame(result)
+        ids = _ids(users).unique()
+        for positions, found in (
+            ratings.find_users(ids) if len(ids) else [(np.arange(0), ratings.users(0).take(np.arange(0)))]
+        ):
+            (result / f"{found.block:05}.parquet").write_table(
+                recommendations(maker, found, ids.take(positions))
+            )
+        return self._workspace.frame(result)
+
+    def similar_items(self, items: Iterable[Any] | None = None, n: int = 10) -> Any:
+        """item_id, rank, neighbor_id and similarity, by the model's own notion, for these items or for all."""
+        n = config_from({"similarities.k": n}).similarities.k
+        model, ratings, result = self._model, self._ratings, self._workspace.fresh()
+        if items is None:
+            parts = [np.arange(*ratings.item_bounds[block : block + 2]) for block in ratings.blocks]
+        else:
+            ids = _ids(items).unique()
+            parts = [_numbers(ratings, ids)]
+            if (parts[0] < 0).any():
+                raise InputError(f"there is no item {ids.filter(parts[0] < 0)[0].as_py()!r}")
+
+        def write(job: tuple[int, np.ndarray]) -> None:
+            neighbors, scores = model.related(job[1], ratings.catalogue, n)
+            real = neighbors >= 0
+            rows = Rows(pointers(real.sum(axis=1)), neighbors[real], scores[real].astype(np.float32))
+            (result / f"{job[0]:05}.parquet").write_table(similar_items(ratings, job[1], rows))
+
+        self._workspace.cluster.map("Finding neighbours", write, enumerate(parts))
+        return self._workspace.frame(result)
+
+    def profile(self, user: Any) -> dict[str, float]:
+        """The user's `content_profile`, by feature."""
+        model = ContentProfile(self._ratings, self._model.plan)
+        model.check_data()
+        profile = model.profiles(next(self._ratings.find_users(_ids([user])))[1])
+        features = self._ratings.feature_names.take(profile.indices).to_pylist()
+        return dict(zip(features, profile.values.tolist(), strict=True))
+
+    def save(self, path: str) -> None:
+        """Into a new folder, as Arrow and JSON files. They hold the training ratings too."""
+        place = Location.parse(path)
+        if place.children():
+            raise InputError(f"{place} is not empty; save into a new folder")
+        self._ratings.folder.copy_to(place)
+        (place / "recommender.json").write_json(
+            {"format": FORMAT, "config": self._config.storable(), "split": self._split.model_dump()}
+        )
+
+
+def _ids(values: Any) -> pa.Array:
+    if isinstance(values, str | int):
+        values = [values]
+    whole = (int(value) if isinstance(value, float) and value.is_integer() else value for value in values)
+    return pa.array(map(str, whole), pa.string())
+
+
+def _numbers(ratings: Ratings, item_ids: pa.Array) -> np.ndarray:
+    return np.asarray(pc.index_in(item_ids, ratings.items["ids"]).fill_null(-1).to_numpy())
+
+
+def _id_column(header: list[str], told: str | None, patterns: Any, role: str) -> int:
+    setting = f"input.{role}_column"
+    found = (
+        names.position(header, told, setting)
+        if told
+        else names.only(header, names.candidates(header, patterns, range(len(header))), setting)
+    )
+    if found is None:
+        raise InputError(f"found no {role} column among {names.listed(header)}; call it {role}_id")
+    return found
+
+
+def _predict(model: Model, user_ids: pa.Array, item_ids: pa.Array) -> np.ndarray:
+    encoded, items = user_ids.fill_null("").dictionary_encode(), _numbers(model.ratings, item_ids)
+    codes, predictions = encoded.indices.to_numpy(), np.empty(len(items), np.float32)
+    for positions, users in model.ratings.find_users(encoded.dictionary):
+        pairs = np.flatnonzero(np.isin(codes, positions))
+        pairs = pairs[np.argsort(codes[pairs], kind="stable")]
+        predictions[pairs] = model.predict(users, np.searchsorted(positions, codes[pairs]), items[pairs])
+    return clipped(model, predictions)
+
+
+def _predict_file(model: Model, columns: list[int], result: Location, file: Location) -> None:
+    table = file.read_table()
+    ids = (id_strings(one_chunk(table[column])) for column in columns)
+    (result / file.name).write_table(table.append_column("prediction", pa.array(_predict(model, *ids))))

@@ -1,0 +1,96 @@
+"""Textbook quantities, for data that is small enough to look at."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from longtail.api.workspace import Workspace
+from longtail.engine.neighbors import Matrix, find_neighbors
+from longtail.engine.shards import rows_of
+from longtail.errors import InputError
+from longtail.kernels.least_squares import solve_rows
+from longtail.kernels.similarity import Measure
+from longtail.kernels.vectors import aligned, lanes_of, padded
+
+
+def similarity(
+    ratings: Any,
+    between: Literal["items", "users"] = "items",
+    measure: Measure = "centered",
+    *,
+    k: int = 100,
+    shrinkage: float | None = None,
+    min_support: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    folder: str | None = None,
+) -> Any:
+    """id, neighbor_id, similarity and support: the k most similar of each, negative similarities included."""
+    if between not in ("items", "users"):
+        raise InputError(f"between must be 'items' or 'users', not {between!r}")
+    given = {"similarity": measure, "k": k, "shrinkage": shrinkage, "min_support": min_support}
+    keys = {f"similarities.{key}": value for key, value in given.items() if value is not None}
+    workspace, config, built = Workspace.with_ratings(ratings, None, {**(settings or {}), **keys}, folder)
+    matrix, result = Matrix.of_ratings(built, "item" if between == "items" else "user"), workspace.fresh()
+    search = replace(config.similarities.search(built, k), above=-np.inf)
+    found = find_neighbors(workspace.cluster, matrix, search, built.scratch / "similarity")
+
+    def write(block: int) -> None:
+        stored = found.read(block)
+        rows = rows_of(stored)
+        ids = (
+            built.items["ids"]
+            if between == "items"
+            else pa.chunked_array([built.user_ids.read(b)["ids"] for b in built.blocks])
+        )
+        columns = [
+            ids.take(rows.owners() + found.bounds[block]),
+            ids.take(rows.indices),
+            rows.values,
+            stored["supports"],
+        ]
+        (result / f"{block:05}.parquet").write_table(
+            pa.table(columns, ["id", "neighbor_id", "similarity", "support"])
+        )
+
+    workspace.cluster.map("Writing similarities", write, found.blocks)
+    return workspace.frame(result)
+
+
+def learn_item_features(
+    ratings: Any, tastes: Any, regularization: float = 1.0, settings: Mapping[str, Any] | None = None
+) -> Any:
+    """Minimise the cost of `cofi` over the item features x, with the users' weights t held fixed.
+
+    `tastes` is a pandas DataFrame with user ids as its index and a column per feature. The result has the
+    same columns, with item ids as its index. Ratings of users without stated tastes only shape the items' means.
+    """
+    import pandas as pd
+
+    if not (regularization > 0 and np.isfinite(tastes.to_numpy(float)).all()):
+        raise InputError("expected a regularization above 0, and tastes that are all numbers")
+    workspace, _, built = Workspace.with_ratings(ratings, None, settings or {}, None)
+    rank = tastes.shape[1]
+    weights, features = aligned(built.user_count, padded(rank)), aligned(built.item_count, padded(rank))
+    for positions, users in built.find_users(pa.array(tastes.index.astype(str), pa.string())):
+        known = users.places >= 0
+        weights[built.user_bounds[users.block] + users.places[known], :rank] = tastes.to_numpy(float)[
+            positions[known]
+        ]
+    for number in built.blocks:
+        block = built.block("item", number)
+        rows, own = (
+            block.with_global_indices(block.levels.centered()),
+            features[slice(*built.item_bounds[number : number + 2])],
+        )
+        ridges, ones = (
+            np.full(rows.height, regularization, np.float32),
+            rows.with_values(np.ones(len(rows.values))),
+        )
+        solve_rows(
+            ones, rows.values, weights, weights[:0], ridges, np.inf, 3 * rank, own, 0 * ridges, lanes_of(own)
+        )
+    workspace.folder.delete()
+    return pd.DataFrame(features[:, :rank], built.items["ids"].to_pylist(), tastes.columns)

@@ -1,0 +1,84 @@
+"""From a notebook's DataFrames to blocks."""
+
+import shutil
+import tempfile
+import uuid
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from longtail.config import Config, config_from
+from longtail.data.frames import frame_source
+from longtail.data.history import update_history
+from longtail.data.survey import is_query, survey
+from longtail.engine.building import build_ratings
+from longtail.engine.cluster import Cluster, SparkCluster
+from longtail.engine.loading import history_sources, load_catalog
+from longtail.engine.ratings import Ratings
+from longtail.engine.session import spark_cluster
+from longtail.errors import InputError
+from longtail.lake.location import Location
+
+
+def is_spark(frame: Any) -> bool:
+    return hasattr(type(frame), "sparkSession")
+
+
+class Workspace:
+    """Where tasks run, and a folder that they reach. A temporary one goes when this object does."""
+
+    def __init__(self, spark: Any, folder: str | None) -> None:
+        self.spark = spark
+        self.cluster: Cluster = SparkCluster(lambda: spark) if spark else Cluster()
+        if folder:
+            self.folder = Location.parse(folder) / f"longtail-{uuid.uuid4().hex}"
+            return
+        if spark and not spark.sparkContext.master.startswith("local"):
+            raise InputError("on a cluster, give folder=, on storage that every executor reaches")
+        path = tempfile.mkdtemp(prefix="longtail-")
+        self.folder = Location.parse(path)
+        # Spark reads results lazily, so they must outlast the model.
+        weakref.finalize(spark or self, shutil.rmtree, path, ignore_errors=True)
+
+    def fresh(self) -> Location:
+        return self.folder / "results" / uuid.uuid4().hex
+
+    def source(self, data: Any) -> str:
+        return (
+            str(data)
+            if isinstance(data, str) or hasattr(data, "__fspath__")
+            else frame_source(data, self.folder / "input")
+        )
+
+    @classmethod
+    def with_ratings(
+        cls, ratings: Any, items: Any, settings: Mapping[str, Any], folder: str | None
+    ) -> tuple["Workspace", Config, Ratings]:
+        config = config_from(settings)
+        spark = ratings.sparkSession if is_spark(ratings) else None
+        if isinstance(ratings, str) and is_query(ratings):
+            spark = spark_cluster(config.spark).spark
+        self = cls(spark, folder)
+        files, sources = survey([self.source(ratings)], config.input), self.folder / "input" / "sources"
+        catalog = load_catalog(None if items is None else self.source(items), config.items)
+        history = update_history(
+            self.cluster, files, config.input, sources, None, None, np.empty(0, np.uint64)
+        )
+        parts, state, work = history_sources(sources, history), self.folder / "state", self.folder / "work"
+        built = build_ratings(
+            self.cluster, parts, catalog, history.feedback, history.has_time, config.engine, state, work
+        )
+        (self.folder / "input").delete()
+        return self, config, built
+
+    def frame(self, folder: Location) -> Any:
+        """The Parquet files of a folder, as the kind of DataFrame that the ratings came in."""
+        import pyarrow as pa
+
+        if self.spark:
+            return self.spark.read.parquet(str(folder) if folder.root else f"file://{folder}")
+        frame = pa.concat_tables(file.read_table() for file in folder.children()).to_pandas()
+        folder.delete()
+        return frame
