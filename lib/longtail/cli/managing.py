@@ -1,6 +1,5 @@
-"""Commands that set up and repair."""
+"""Commands that inspect and repair."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -61,11 +60,3 @@ def check(file: str, conf: Conf = None, assignments: Set = None) -> None:
     report = check_file(file, load_config(conf or [], assignments or []).input)
     print(*map(printable, report.lines), sep="\n")
     raise typer.Exit(0 if report.usable else InputError.exit_code)
-
-
-@app.command()
-def example(folder: Annotated[Path, typer.Argument()] = Path("example")) -> None:
-    """Write a small, made-up set of ratings and films to try."""
-    from longtail.starter.example import write_example
-
-    print("Wrote", *write_example(folder))

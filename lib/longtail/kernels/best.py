@@ -19,7 +19,7 @@ def new_heaps(rows: int, count: int) -> np.ndarray:
 @helper
 def key_of(score: float, label: int) -> int:
     bits = np.int64(np.float32(score).view(np.int32))
-    return ((bits ^ ((bits >> 31) & _LOW_BITS)) << 32) | (_LOW_BITS - label)
+    return ((bits ^ ((bits >> 31) & _LOW_BITS)) << 32) | (_LOW_BITS - label)  # type: ignore[return-value]
 
 
 @helper

@@ -19,7 +19,7 @@ _OPTIONS: dict[str, Any] = {
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that kernels call."""
-    return njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    return njit(**_OPTIONS | {"forceinline": True, "no_cpython_wrapper": True})(function)
 
 
 def kernel(function: Any = None, *, writes: tuple[str, ...] = ()) -> Callable[..., Any]:

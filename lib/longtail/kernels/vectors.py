@@ -5,19 +5,22 @@ type, so LLVM keeps a whole row in registers, on any processor. Kernels take the
 whose length Numba specialises on.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 LANE = 16
 """Floats in a cache line. Tables are padded with zeros to a multiple of it."""
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _FAST = ("reassoc", "contract", "nsz")
+# An intrinsic is called without its first parameter, which a type checker cannot know.
+intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
 Lanes = tuple[int, ...]
 
 

@@ -26,7 +26,7 @@ _LINKS = (100, 1000)
 class EaseSettings(Section):
     """Closed-form item-item weights."""
 
-    regularization: float = Field(3.0, gt=0)
+    regularization: float = Field(2.5, gt=0)
     """Lambda, as a multiple of the mean number of likes per user."""
     max_items: int = Field(5000, ge=2, le=30_000)
     """Only this many items, the most liked, are linked. One task needs 8 bytes times its square."""

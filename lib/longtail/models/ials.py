@@ -28,8 +28,8 @@ class ImplicitAlsSettings(Section):
     """Sweeps over users and items."""
     unobserved_weight: float = Field(0.3, gt=0)
     """The weight of every pair as a zero. An average like has weight 1."""
-    regularization: float = Field(0.005, gt=0)
-    """A row's ridge is this times its total weight."""
+    regularization: float = Field(1.3, gt=0)
+    """Lambda, as a multiple of the level that noise would reach in a matrix of this shape and density."""
     solver_steps: int = Field(3, ge=1, le=1000)
     """Conjugate-gradient steps per row and sweep."""
 
@@ -56,6 +56,16 @@ class ImplicitAls(FactorModel):
         curve = [float(sums["loss"] / max(self.ratings.likes, 1)) for sums in history]
         return {"rank": self.settings.rank, "curve": curve, "curve_name": "loss per like"}
 
+    @property
+    def _lambda(self) -> float:
+        """The ridges cut singular values at about lambda * sqrt(users * items), and those of noise end at the
+        sum of the roots of the mean likes per user and per item. A fixed lambda would flatten large data.
+        """
+        ratings = self.ratings
+        users, items = ratings.user_count, max(np.count_nonzero(ratings.item_counts), 1)
+        noise = (ratings.likes / users) ** 0.5 + (ratings.likes / items) ** 0.5
+        return float(self.settings.regularization * noise / (users * items) ** 0.5)
+
     def _start(self, block: Block) -> tuple[Arrays, Sums]:
         start = self.warm_start(block, 0.1 / self.settings.rank**0.5)
         return start, _sums(block, start["factors"], 0.0)
@@ -72,7 +82,7 @@ class ImplicitAls(FactorModel):
             (settings.unobserved_weight * theirs["gram"]).astype(np.float32),
         )
         factors, biases = writable(turn.own, weights.height, partners.shape[1])
-        ridges = settings.regularization * (weights.sums() + settings.unobserved_weight * theirs["rows"])
+        ridges = self._lambda * (weights.sums() + settings.unobserved_weight * theirs["rows"])
         loss = solve_rows(
             weights,
             np.ones(len(weights.values), np.float32),
@@ -94,7 +104,7 @@ class ImplicitAls(FactorModel):
         return {
             "rank": trial.suggest_categorical("rank", [32, 64, 128, 256]),
             "unobserved_weight": trial.suggest_float("unobserved_weight", 0.01, 2, log=True),
-            "regularization": trial.suggest_float("regularization", 0.0003, 0.1, log=True),
+            "regularization": trial.suggest_float("regularization", 0.1, 10, log=True),
         }
 
 
