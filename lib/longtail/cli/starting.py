@@ -14,3 +14,37 @@ def example(folder: Annotated[Path, typer.Argument()] = Path("example")) -> None
     from longtail.starter.example import write_example
 
     print("Wrote", *write_example(folder))
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument()] = Path()) -> None:
+    """Write commented settings, the job scripts and the DAGs. Files that exist are kept."""
+    from longtail.starter.project import write_project
+
+    for path, written in write_project(folder).items():
+        print("Wrote" if written else "Kept", path)
+
+
+@app.command()
+def airflow(
+    folder: Annotated[Path, typer.Argument()] = Path(),
+    port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 8080,
+) -> None:
+    """Start a local Airflow, with the nightly DAG ready to trigger on the example."""
+    from longtail.starter.example import write_example
+    from longtail.starter.local_airflow import check_machine, serve
+    from longtail.starter.project import write_project
+
+    check_machine(port)
+    if not (folder / "example" / "ratings.csv").exists():
+        write_example(folder / "example")
+    write_project(folder)
+    serve(folder.resolve(), port)
+
+
+@app.command()
+def settings() -> None:
+    """Print every setting, with its default and meaning."""
+    from longtail.starter.reference import settings_page
+
+    print(settings_page())

@@ -1,0 +1,64 @@
+"""What the DAGs work on."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ConfigDict, TypeAdapter
+
+from longtail.errors import InputError
+from longtail.lake.location import Location
+from longtail.shipped import SHIPPED
+from longtail.stores.settings import StoreName, StoreSettings
+
+Place = str | Path
+
+
+class Project:
+    """Paths are absolute, or URIs. None of them is a template.
+
+    `ratings`, `items`, `lake` and `conf` are those of `longtail run`. `spark` holds arguments of
+    `SparkSubmitOperator`, such as `conn_id` or `executor_memory`. `name` starts the ids of the DAGs and of
+    the asset.
+    """
+
+    def __init__(
+        self,
+        *,
+        ratings: Place | Sequence[Place],
+        lake: Place,
+        items: Place | None = None,
+        conf: Place | Sequence[Place] = (),
+        jobs: Place = SHIPPED / "jobs",
+        spark: Mapping[str, Any] | None = None,
+        name: str = "longtail",
+    ) -> None:
+        self.ratings, self.conf = _each_absolute(ratings), _each_absolute(conf)
+        self.lake, self.jobs = _absolute(lake), _absolute(jobs)
+        self.items = _absolute(items) if items else None
+        self.spark = {"conn_id": "spark_default", **(spark or {})}
+        self.name = name
+
+    def stores(self) -> dict[str, StoreSettings]:
+        """Read apart from the other settings, whose classes take seconds to import."""
+        tables: dict[str, dict[str, Any]] = {}
+        for file in self.conf:
+            tree = tomllib.loads(Location.parse(file).read_bytes().decode("utf-8-sig"))
+            for name, table in tree.get("stores", {}).items():
+                tables.setdefault(name, {}).update(table)
+        secretive = ConfigDict(hide_input_in_errors=True)
+        return TypeAdapter(dict[StoreName, StoreSettings], config=secretive).validate_python(tables)
+
+
+def _absolute(place: Place) -> str:
+    text = os.fspath(place)
+    if not re.match(r"/|[a-zA-Z][\w+.-]+:", text):
+        raise InputError(f"{text}: a task has no fixed working directory; give an absolute path or a URI")
+    return text
+
+
+def _each_absolute(places: Place | Sequence[Place]) -> list[str]:
+    return [_absolute(place) for place in ([places] if isinstance(places, str | Path) else places)]

@@ -1,0 +1,139 @@
+"""Real Airflow and its Spark provider, set for YARN's cluster mode, over a scripted spark-submit."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from longtail.shipped import SHIPPED
+
+DAG = """
+from datetime import timedelta
+from pathlib import Path
+from longtail.scheduling.dags import Project, nightly_dag, tuning_dag
+
+HOME = Path(__file__).parents[1]
+project = Project(ratings="table:ratings", lake=HOME / "lake", conf=HOME / "shop.toml")
+nightly = nightly_dag(project, default_args={"retries": 1, "retry_delay": timedelta(0)})
+tuning = tuning_dag(project)
+"""
+TEXT = "items.title_column={{ 6 * 7 }} $(id); `id`"
+NIGHTS = {
+    "nothing": {"day": "2024-03-01"},
+    "receipt alone": {"day": "2024-03-02"},
+    "bad input": {"day": "2024-03-03"},
+    "outage": {"day": "2024-03-04"},
+    "success": {"day": None, "params": {"force": True, "settings": [TEXT]}},
+    "backfill": {"day": "2024-03-05"},
+    "tuning": {"day": "2024-03-06", "dag": "longtail_tuning"},
+    "spark setting": {"day": "2024-03-07", "params": {"settings": ["spark.master=local"]}},
+}
+
+
+@pytest.fixture(scope="module")
+def nights(airflow):
+    script = airflow.folder / "bin" / "spark-submit"
+    script.write_text(f"#!{sys.executable}\n{Path(__file__).with_name('spark_submit.py').read_text()}")
+    script.chmod(0o755)
+    assert shutil.which("spark-submit", path=airflow.variables["PATH"]) == str(script)
+    (airflow.folder / "shop.toml").write_text(
+        'stores.shop = { kind = "postgres", connection = "shop", url_env = "SHOP_URL" }'
+    )
+    spark = {"conn_type": "spark", "host": "yarn", "extra": {"deploy-mode": "cluster"}}
+    shop = {"conn_type": "postgres", "host": "127.0.0.1", "port": 1, "login": "me", "schema": "shop"}
+    shop |= {"password": "sesame@/#", "extra": {"sslmode": "require", "cursor": "dictcursor"}}
+    airflow.variables |= {
+        "AIRFLOW_CONN_SPARK_DEFAULT": json.dumps(spark),
+        "AIRFLOW_CONN_SHOP": json.dumps(shop),
+    }
+    runs = [{"dag": "longtail_nightly", "env": {"BEHAVIOUR": name}, **run} for name, run in NIGHTS.items()]
+    outcomes = dict(zip(NIGHTS, airflow.run(DAG, *runs), strict=True))
+    for call in map(json.loads, (airflow.folder / "calls.jsonl").read_text().splitlines()):
+        outcomes[call["behaviour"]].setdefault("calls", {})[call["step"]] = call
+    return outcomes
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "tries", "message"),
+    [
+        ("nothing", 2, "ingest left no receipt of success"),
+        ("receipt alone", 2, "ingest committed no manifest"),
+        ("outage", 2, "failed for good: disk is away"),
+        ("bad input", 1, "failed for good: no usable ratings"),
+    ],
+)
+def test_exit_0_is_not_success(nights, airflow, behaviour, tries, message):
+    night = nights[behaviour]
+    assert (night["state"], night["tasks"]["ingest"], night["tries"]["ingest"]) == ("failed", "failed", tries)
+    assert list(night["calls"]) == ["ingest"]
+    assert message in airflow.output
+
+
+def test_a_trigger_without_a_date_is_named_after_its_day(nights):
+    night = nights["success"]
+    assert (night["state"], night["announced"]) == ("success", [night["triggered"]])
+    assert f"--date={night['triggered']}" in night["calls"]["ingest"]["arguments"]
+
+
+def test_parameters_reach_the_jobs_as_text(nights):
+    calls = nights["success"]["calls"]
+    assert [step for step, call in calls.items() if "--force" in call["arguments"]] == ["gate"]
+    assert all(f"--set={TEXT}" in call["arguments"] for call in calls.values())
+
+
+def test_a_trigger_cannot_set_spark_properties(nights):
+    night = nights["spark setting"]
+    assert night["state"] != "success"
+    assert "calls" not in night
+
+
+def test_only_the_publishing_driver_gets_the_url_and_not_as_an_argument(nights, airflow):
+    calls = nights["success"]["calls"]
+    assert {step: call["url"] for step, call in calls.items() if call["url"]} == {
+        "publish": "postgresql://me:sesame%40%2F%23@127.0.0.1:1/shop?sslmode=require"
+    }
+    assert "--deploy-mode cluster" in " ".join(calls["train"]["arguments"])
+    assert "--deploy-mode client" in " ".join(calls["publish"]["arguments"])
+    assert "sesame" not in " ".join(calls["publish"]["arguments"]) + airflow.output
+
+
+def test_a_backfill_is_green_and_announces_nothing(nights):
+    night = nights["backfill"]
+    assert (night["state"], night["tasks"]["announce"], night["announced"]) == ("success", "skipped", [])
+
+
+def test_tuning_submits_its_job(nights, airflow):
+    assert nights["tuning"]["state"] == "success"
+    script, _receipt, *flags = nights["tuning"]["calls"]["tune"]["arguments"][-4:]
+    assert script == str(SHIPPED / "jobs" / "tune.py")
+    assert flags == [f"--out={airflow.folder}/lake", f"--conf={airflow.folder}/shop.toml"]
+
+
+def test_the_shipped_dags_parse_without_spark_or_numba(airflow):
+    program = f"""
+import json, runpy, sys
+dags = runpy.run_path({str(SHIPPED / "dags" / "longtail_dags.py")!r})
+print(json.dumps({{
+    "heavy": [name for name in ("pyspark", "numba") if name in sys.modules],
+    "after": {{task.task_id: sorted(task.upstream_task_ids) for task in dags["nightly"].tasks}},
+    "active": [dags[name].max_active_runs for name in ("nightly", "tuning")],
+    "limits": [[task.retries, task.execution_timeout.seconds] for task in dags["nightly"].tasks],
+}}))
+"""
+    parsed = json.loads(airflow.python("-c", program).splitlines()[-1])
+    assert parsed["heavy"] == []
+    assert parsed["active"] == [1, 1]
+    assert parsed["limits"] == [[2, 4 * 3600]] * 9
+    assert parsed["after"] == {
+        "wait_for_input": [],
+        "ingest": ["wait_for_input"],
+        "similarities": ["ingest"],
+        "train": ["ingest"],
+        "evaluate": ["similarities", "train"],
+        "recommend": ["evaluate"],
+        "gate": ["recommend"],
+        "announce": ["gate"],
+        "cleanup": ["gate"],
+    }
