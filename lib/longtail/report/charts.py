@@ -1,0 +1,131 @@
+"""The report's charts. They hold numbers and our own names, never an id or a title."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import MaxNLocator, NullLocator
+
+from longtail.lake.runs import Record
+from longtail.report.canvas import ACCENT, GREY, PALE, RED, chart
+from longtail.report.scores import Interval, Standing
+from longtail.report.trend import Night
+
+_CURVE_POINTS = 120
+
+
+def short(number: float, digits: int = 3) -> str:
+    """12,345 as 12.3k."""
+    for size, unit in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if size <= abs(float(f"{number:.{digits}g}")) < 1000 * size:
+            return f"{number / size:.{digits}g}{unit}"
+    return f"{number:.{digits}g}"
+
+
+def _numbered(axis: Axis, whole: bool = False) -> None:
+    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=1 if whole else 2))
+    axis.set_major_formatter(lambda number, _: short(number, 4))
+
+
+def _whiskers(intervals: Sequence[Interval]) -> tuple[np.ndarray, np.ndarray]:
+    """Means, and the distances down and up to the ends of their intervals, within 0 and 1."""
+    means = np.array([one.mean if one.count else np.nan for one in intervals]).clip(0, 1)
+    margins = np.array([one.margin or 0 for one in intervals])
+    return means, np.minimum(margins, [means, 1 - means])
+
+
+@chart
+def long_tail(axes: Axes, counts: np.ndarray, head: int) -> None:
+    """`counts` falls. Of a large catalogue some ranks are drawn, most densely where the curve is steep."""
+    for start, stop, color in ((0, head, ACCENT), (head, len(counts), PALE)):
+        if start < stop:
+            edges = np.unique(np.geomspace(start + 1, stop + 1, _CURVE_POINTS).round().astype(int)) - 1
+            heights = np.maximum(counts[edges[:-1]], 0.6)
+            axes.stairs(heights, edges, baseline=0.6, fill=True, color=color, linewidth=0)
+    top = max(counts.max(initial=0) * 1.2, 2)
+    axes.set(yscale="log", ylim=(0.6, top), xlim=(0, max(len(counts), 1)), xlabel="items, most rated first")
+    powers = 10 ** np.arange(int(np.log10(top)) + 1)
+    axes.set_yticks(powers, [short(power) for power in powers])
+    axes.yaxis.set_minor_locator(NullLocator())
+    _numbered(axes.xaxis, whole=True)
+
+
+@chart
+def distribution(axes: Axes, histogram: list[list[float]], explicit: bool) -> None:
+    values, counts = np.array(histogram).reshape(-1, 2).T
+    # Implicit feedback is binned by its logarithm.
+    places = values if explicit else np.log2(1 + np.maximum(values, 0)).round()
+    gaps = np.diff(np.unique(places))
+    width = 0.8 * (max(gaps.min(), gaps.sum() / 180) if len(gaps) else 1)
+    axes.bar(places, counts, width, color=ACCENT)
+    if explicit and len(values) > 10:
+        _numbered(axes.xaxis)
+    else:
+        step = 1 if explicit else len(values) // 7 + 1
+        axes.set_xticks(places[::step], [short(value, 4 if explicit else 2) for value in values[::step]])
+    axes.margins(x=0.03 if len(gaps) else 2)
+    axes.set_xlabel("rating" if explicit else "total per user and item, log scale")
+    _numbered(axes.yaxis, whole=True)
+
+
+@chart
+def models(axes: Axes, standings: Mapping[str, Standing], served: str, k: int) -> None:
+    means, whiskers = _whiskers([one.ndcg for one in standings.values()])
+    colors = [ACCENT if name == served else GREY if name == "popular" else PALE for name in standings]
+    axes.barh(list(standings), means, 0.62, xerr=whiskers, color=colors, error_kw={"linewidth": 1})
+    axes.axvline(standings["popular"].ndcg.mean, color=GREY, linestyle="--", linewidth=1)
+    axes.set(xlim=(0, None), ylim=(max(len(means), 3) - 0.4, -0.6), xlabel=f"test NDCG@{k}")
+    axes.yaxis.grid(False)
+    axes.xaxis.grid(True)
+    axes.figure.subplots_adjust(left=0.04 + 0.018 * max(map(len, standings)))
+    _numbered(axes.xaxis)
+
+
+@chart
+def segments(axes: Axes, bands: Mapping[str, list[Record]], label: str) -> None:
+    """Models side by side. All were judged on the same bands."""
+    width = 0.76 / len(bands)
+    for number, (name, results) in enumerate(bands.items()):
+        means, whiskers = _whiskers([Interval.of(band) for band in results])
+        places = np.arange(len(results)) + (number - (len(bands) - 1) / 2) * width
+        color = GREY if number else ACCENT
+        axes.bar(places, means, width, yerr=whiskers, color=color, label=name, error_kw={"linewidth": 1})
+    ends = [dict.fromkeys((short(band["from"], 3), short(band["to"], 3))) for band in results]
+    axes.set_xticks(range(len(ends)), ["\N{EN DASH}".join(pair) for pair in ends], fontsize=7.5)
+    axes.set(ylim=(0, None), xlabel=label)
+    _numbered(axes.yaxis)
+
+
+@chart
+def training(axes: Axes, curve: list[float]) -> None:
+    marker = "o" if len(curve) <= 20 else ""
+    axes.plot(np.arange(1, len(curve) + 1), curve, color=ACCENT, marker=marker)
+    axes.set_xlabel("iteration")
+    axes.figure.subplots_adjust(left=0.16)
+    _numbered(axes.xaxis, whole=True)
+    _numbered(axes.yaxis)
+
+
+@chart
+def quality_trend(axes: Axes, nights: Sequence[Night]) -> None:
+    means, whiskers = _whiskers([night.ndcg for night in nights])
+    axes.plot(_whiskers([night.popular for night in nights])[0], color=GREY, linestyle="--", marker=".")
+    axes.vlines(range(len(nights)), means - whiskers[0], means + whiskers[1], color=PALE, linewidth=3)
+    _over_runs(axes, nights, means)
+
+
+@chart
+def amount_trend(axes: Axes, nights: Sequence[Night], field: str) -> None:
+    _over_runs(axes, nights, np.array([getattr(night, field) for night in nights], float))
+
+
+def _over_runs(axes: Axes, nights: Sequence[Night], values: np.ndarray) -> None:
+    places = np.arange(len(nights))
+    refused = np.array([night.verdict == "refused" for night in nights])
+    axes.plot(places[~refused], values[~refused], color=ACCENT, marker="o")
+    axes.plot(places[refused], values[refused], "X", color=RED, markersize=7)
+    labelled = places[:: -(len(nights) // 6 + 1)]
+    axes.set_xticks(labelled, [nights[place].name[5:] for place in labelled])
+    axes.set(xlim=(-0.5, len(nights) - 0.5), ylim=(0, axes.get_ylim()[1] * 1.1), xlabel="run")
+    _numbered(axes.yaxis)
