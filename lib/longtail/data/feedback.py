@@ -28,11 +28,12 @@ class Feedback:
     def strength(self, values: np.ndarray) -> np.ndarray:
         """How much each rating speaks for items like it: 0 for a dislike, 1 for the top of the scale.
 
-        Ratings below the middle of the scale are dislikes. Counts grow with their logarithm.
+        It is the square of the height up the scale, but ratings below the middle are dislikes. Counts grow
+        with their logarithm.
         """
         if not self.explicit:
             return np.log2(1 + np.maximum(values, 0), dtype=np.float32)
         if self.low == self.high:
             return np.ones(len(values), np.float32)
         height = ((values - self.low) / self.span).astype(np.float32)
-        return np.asarray(height * (height >= 0.5))
+        return np.asarray(height * height * (height >= 0.5))

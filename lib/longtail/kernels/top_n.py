@@ -75,7 +75,7 @@ def top_products(
 
 
 def top_sums(history: Rows, weights: Rows, allowed: np.ndarray, banned: Rows, n: int) -> Ranked:
-    """The top n of the sparse product `history @ weights`, among the items that it touches."""
+    """The top n of the sparse product `history @ weights`, among the items where it is not 0."""
     heaps = new_heaps(history.height, n)
     _scan_sums(history, weights, allowed, banned, heaps)
     return ranked(heaps)
@@ -87,44 +87,65 @@ def _scan_sums(history: Rows, weights: Rows, allowed: np.ndarray, banned: Rows, 
     met_by = np.full(len(allowed), -1, np.int32)
     touched = np.empty(len(allowed) + 1, np.int32)
     for user in range(len(heaps)):
-        count = 0
-        for entry in range(banned.indptr[user], banned.indptr[user + 1]):
-            met_by[banned.indices[entry]] = user
+        count = work = 0
         for entry in range(history.indptr[user], history.indptr[user + 1]):
             source, strength = history.indices[entry], history.values[entry]
-            for link in range(weights.indptr[source], weights.indptr[source + 1]):
-                item = np.uint32(weights.indices[link])
-                touched[count] = item
-                count += met_by[item] != user
-                met_by[item] = user
-                sums[item] += strength * weights.values[link]
-        for item in touched[:count]:
-            if allowed[item] and abs(sums[item]) < np.inf:
-                offer(heaps, user, key_of(sums[item], item), None, 0)
-            sums[item] = 0
+            start, stop = np.uint64(weights.indptr[source]), np.uint64(weights.indptr[source + 1])
+            # A light user notes what they touch. Once that costs more than looking at all, they stop.
+            work += weights.indptr[source + 1] - weights.indptr[source]
+            if work < len(allowed):
+                for link in range(start, stop):
+                    touched[count] = weights.indices[link]
+                    count += met_by[np.uint32(weights.indices[link])] != user
+                    met_by[np.uint32(weights.indices[link])] = user
+            for link in range(start, stop):
+                sums[np.uint32(weights.indices[link])] += strength * weights.values[link]
         for entry in range(banned.indptr[user], banned.indptr[user + 1]):
             sums[banned.indices[entry]] = 0
+        bar = np.float32(-np.inf)
+        for place in range(count if work < len(allowed) else len(allowed)):
+            item = touched[place] if work < len(allowed) else place
+            total, sums[item] = sums[item], 0
+            if (total >= bar) & (total != 0) and allowed[item] and abs(total) < np.inf:
+                offer(heaps, user, key_of(total, item), None, 0)
+                bar = entry_score(heaps, user)
 
 
 @kernel
-def link_terms(history: Rows, weights: Rows, width: int, lists: np.ndarray, by_entry: bool) -> np.ndarray:
-    """`history @ weights` at each user's listed items: one row per user, or one per entry of the history."""
-    out = np.zeros((len(history.indices) if by_entry else len(lists), lists.shape[1]), np.float32)
+def link_terms(
+    history: Rows, weights: Rows, width: int, lists: np.ndarray, by_entry: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """`history @ weights` at each user's listed items, and the largest single term of each such sum.
+
+    The sums have one row per user, or stay apart in one row per entry of the history.
+    """
+    sums = np.zeros((len(history.indices) if by_entry else len(lists), lists.shape[1]), np.float32)
+    largest = np.zeros(lists.shape, np.float32)
     # One place more than there are items: item -1, the end of a short list, lands there.
     column_of = np.full(width + 1, -1, np.int32)
+    longest = 0
+    for source in range(len(weights.indptr) - 1):
+        longest = max(longest, weights.indptr[source + 1] - weights.indptr[source])
+    met = np.empty(longest + 1, np.uint64)
     for user in range(len(lists)):
         for column in range(lists.shape[1]):
             column_of[lists[user, column]] = column
         for entry in range(history.indptr[user], history.indptr[user + 1]):
             source, strength = history.indices[entry], history.values[entry]
-            row = out[entry if by_entry else user]
-            for link in range(weights.indptr[source], weights.indptr[source + 1]):
-                column = column_of[np.uint32(weights.indices[link])]
-                if column >= 0:
-                    row[column] += strength * weights.values[link]
+            # Without a branch: whether a link is listed cannot be predicted.
+            count = np.uint64(0)
+            for link in range(np.uint64(weights.indptr[source]), np.uint64(weights.indptr[source + 1])):
+                met[count] = link
+                count += np.uint64(column_of[np.uint32(weights.indices[link])] >= 0)
+            row = entry if by_entry else user
+            for place in range(count):
+                column = column_of[np.uint32(weights.indices[met[place]])]
+                term = strength * weights.values[met[place]]
+                sums[row, column] += term
+                largest[user, column] = max(largest[user, column], term)
         for column in range(lists.shape[1]):
             column_of[lists[user, column]] = -1
-    return out
+    return sums, largest
 
 
 @kernel

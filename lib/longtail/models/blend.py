@@ -18,7 +18,8 @@ from longtail.settings import Section
 # With no held-out likes to learn from, these decide.
 _PRIOR = {"ease, bent": 1.0, "ials, bent": 0.5}
 _LEARNING_BATCH = 1000, 500_000
-Examples = tuple[list[str], np.ndarray, np.ndarray, np.ndarray]
+Examples = tuple[list[str], tuple[np.ndarray, np.ndarray, np.ndarray]]
+"""The names of the features; their values, which places hold candidates, and which were chosen."""
 
 
 class BlendSettings(Section):
@@ -26,7 +27,7 @@ class BlendSettings(Section):
 
     candidates: int = Field(80, ge=10, le=5000)
     """How many items `ease` puts forward per user; the other members bring fewer."""
-    learning_users: int = Field(10_000, ge=1)
+    learning_users: int = Field(8000, ge=1)
     """The most users whose held-out likes teach the weights."""
     regularization: float = Field(3, gt=0)
     """The ridge on the weights."""
@@ -68,12 +69,12 @@ class Blend(Model):
         found = cluster.map(
             "Scoring candidates", lambda block: self._examples(practice, block, share), practice.blocks
         )
-        batches = [batch for block in found for batch in block if len(batch[1])]
+        batches = [tables for block in found for _, tables in block if len(tables[0])]
         if not batches:
             return {"weights": _PRIOR, "users": 0}
-        names, width = batches[0][0], max(batch[1].shape[1] for batch in batches)
+        names, width = found[0][0][0], max(batch[0].shape[1] for batch in batches)
         features, offered, chosen = (
-            np.concatenate([_widened(batch[part], width) for batch in batches]) for part in (1, 2, 3)
+            np.concatenate([_widened(t, width) for t in tables]) for tables in zip(*batches, strict=True)
         )
         prior = np.array([_PRIOR.get(name, 0.0) for name in names])
         weights = fit_choices(features, offered, chosen, prior, self.settings.regularization)
@@ -89,7 +90,7 @@ class Blend(Model):
             scales = {name: scale[useful] for name, scale in candidates.scales.items()}
             features = signals.features(users.take(useful), candidates.items[useful], scales)
             stacked = np.stack(list(features.values()), axis=2, dtype=np.float32)
-            examples.append((list(features), stacked, candidates.items[useful] >= 0, chosen[useful]))
+            examples.append((list(features), (stacked, candidates.items[useful] >= 0, chosen[useful])))
         return examples
 
     def _weighed(self, features: dict[str, np.ndarray]) -> np.ndarray:
@@ -119,8 +120,8 @@ class Blend(Model):
         scales, owners = self._scales(users), users.liked.owners()
         total = np.zeros((len(owners), lists.shape[1]), np.float32)
         for member in self._signals.members:
-            relative = Signals.relative(member.model.score(users, lists), scales[member.name])
-            part = np.maximum(self._weighed(Signals.of_member(member.name, relative)), 0) * (relative > 0)
+            features = member.features(users, lists, scales[member.name])
+            part = np.maximum(self._weighed(features), 0) * (features[member.name] > 0)
             if part.any() and (terms := member.model.reasons(users, lists)) is not None:
                 terms = np.maximum(terms, 0)
                 total += (

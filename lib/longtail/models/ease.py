@@ -26,8 +26,10 @@ _LINKS = (100, 1000)
 class EaseSettings(Section):
     """Closed-form item-item weights."""
 
-    regularization: float = Field(2.5, gt=0)
+    regularization: float = Field(2.0, gt=0)
     """Lambda, as a multiple of the mean number of likes per user."""
+    damping: float = Field(0.15, ge=0, le=0.5)
+    """In the fit, a user's row is divided by their number of likes, relative to the mean, to this power."""
     max_items: int = Field(5000, ge=2, le=30_000)
     """Only this many items, the most liked, are linked. One task needs 8 bytes times its square."""
     links: int | None = Field(None, ge=1)
@@ -35,7 +37,10 @@ class EaseSettings(Section):
 
 
 class Ease(LinkModel):
-    """B = I - P / diag(P) with P = (X'X + lambda I)^-1, X being the strengths of likes (Steck 2019)."""
+    """B = I - P / diag(P) with P = (X'X + lambda I)^-1, X being the strengths of likes (Steck 2019).
+
+    Each row of X is scaled to a mean of 1 and then damped.
+    """
 
     name = "ease"
     Settings = EaseSettings
@@ -57,9 +62,7 @@ class Ease(LinkModel):
             return users
 
         users = cluster.total("Fitting ease", store_gram, tasks)
-        ridge = (
-            self.settings.regularization * self.ratings.likes / max(users, 1) * self.ratings.mean_strength**2
-        )
+        ridge = self.settings.regularization * self.ratings.likes / max(users, 1)
         links = self.settings.links or int(np.clip(_SCORING_WORK // max(self.ratings.likes, 1), *_LINKS))
 
         def solve(_: int) -> None:
@@ -86,16 +89,25 @@ class Ease(LinkModel):
         places[self._head] = np.arange(len(self._head))
         return places
 
+    def _user_weights(self, liked: Rows) -> np.ndarray:
+        """A mean strength of 1 for everyone, less for heavy users, whose pairs would swamp the rest."""
+        activity = np.maximum(liked.lengths, 1) * self.ratings.user_count / max(self.ratings.likes, 1)
+        return np.asarray(activity**-self.settings.damping / np.maximum(liked.means(), 1e-9), np.float32)
+
     def _gram(self, blocks: range) -> tuple[np.ndarray, int]:
         gram, users = np.zeros((len(self._head),) * 2, np.float32), 0
         for block in blocks:
             liked = self.ratings.users(block).liked
             users += int(np.count_nonzero(liked.lengths))
             rows = Rows(liked.indptr, self._places[liked.indices], liked.values)
+            rows = rows.with_values(rows.values * rows.spread(self._user_weights(liked)))
             rows = rows.where(rows.indices >= 0)
             add_gram(rows, rows.transposed(len(gram)), gram)
         return gram, users
 
     @classmethod
     def suggest(cls, trial: Trial) -> dict[str, Any]:
-        return {"regularization": trial.suggest_float("regularization", 0.2, 50, log=True)}
+        return {
+            "regularization": trial.suggest_float("regularization", 0.2, 50, log=True),
+            "damping": trial.suggest_float("damping", 0, 0.5),
+        }

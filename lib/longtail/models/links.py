@@ -33,10 +33,16 @@ class LinkModel(Model):
         return top_sums(self.history(users), self.links, allowed, banned, n)
 
     def score(self, users: Users, lists: np.ndarray) -> np.ndarray:
-        return np.asarray(link_terms(self.history(users), self.links, self.ratings.item_count, lists, False))
+        return self.score_and_strongest(users, lists)[0]
+
+    def score_and_strongest(self, users: Users, lists: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The scores, and the largest part of each that one like brings."""
+        return link_terms(self.history(users), self.links, self.ratings.item_count, lists, False)
 
     def reasons(self, users: Users, lists: np.ndarray) -> np.ndarray:
-        return np.asarray(link_terms(self.history(users), self.links, self.ratings.item_count, lists, True))
+        return np.asarray(
+            link_terms(self.history(users), self.links, self.ratings.item_count, lists, True)[0]
+        )
 
     def related(self, items: np.ndarray, allowed: np.ndarray, n: int) -> Ranked:
         itself = Rows.one_each(items)

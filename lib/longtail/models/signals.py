@@ -9,13 +9,14 @@ from longtail.engine.ratings import Ratings, Users, pick
 from longtail.kernels.sparse import Rows
 from longtail.models.content import ContentModel
 from longtail.models.ease import Ease
-from longtail.models.links import faded
+from longtail.models.links import LinkModel, faded
 from longtail.models.model import Model, Plan
 
 _LATELY = 10
 _CONTENT_HEAD = 2000
 _SCALE_PLACES = 10
 _BEND = 5.0
+Features = dict[str, np.ndarray]
 
 
 class LatestEase(Ease):
@@ -44,6 +45,20 @@ class Member:
     share: float
     """How many candidates it brings, as a share of the blend's `candidates`."""
 
+    def features(self, users: Users, lists: np.ndarray, scale: np.ndarray) -> Features:
+        """Each as it is and bent like a logarithm, and all 0 where the member has nothing to say.
+
+        One strong link, as to a sequel, tells more than many weak ones with the same sum.
+        """
+        if isinstance(self.model, LinkModel):
+            scores, strongest = self.model.score_and_strongest(users, lists)
+            raw = {self.name: scores, f"{self.name}, strongest link": 2 * strongest}
+        else:
+            raw = {self.name: self.model.score(users, lists)}
+        inverse = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 1e-9)
+        relative = {name: np.clip(values * inverse, -5, 5) for name, values in raw.items()}
+        return relative | {f"{name}, bent": np.arcsinh(_BEND * r) / 2 for name, r in relative.items()}
+
 
 @dataclass(frozen=True)
 class Candidates:
@@ -58,10 +73,10 @@ class Signals:
         self.ratings = ratings
         members = [
             Member("ease", plan.model("ease", ratings), 1),
-            Member("latest ease", LatestEase(ratings, plan), 0.5),
-            Member("ials", plan.model("ials", ratings), 0.5),
-            Member("item_knn", plan.model("item_knn", ratings), 0.25),
-            Member("sequence", plan.model("sequence", ratings), 0.5),
+            Member("latest ease", LatestEase(ratings, plan), 0.4),
+            Member("ials", plan.model("ials", ratings), 0.4),
+            Member("item_knn", plan.model("item_knn", ratings), 0.15),
+            Member("sequence", plan.model("sequence", ratings), 0.4),
             Member("content", LikedContent(ratings, replace(plan, max_candidates=_CONTENT_HEAD)), 0.1),
         ]
         self.members = [member for member in members if not member.model.lacks()]
@@ -71,60 +86,39 @@ class Signals:
     @property
     def models(self) -> list[Model]:
         """Those that must be fitted."""
-        members = [
-            member.model for member in self.members if not isinstance(member.model, LatestEase | LikedContent)
-        ]
+        members = [m.model for m in self.members if not isinstance(m.model, LatestEase | LikedContent)]
         return [*members, self._trend, *filter(None, [self._rater])]
 
     def candidates(self, users: Users, allowed: np.ndarray, banned: Rows, count: int) -> Candidates:
         lists, scales = [self._trend.top(users, allowed, banned, max(count // 8, 1))[0]], {}
         for member in self.members:
-            items, scores = member.model.top(
-                users, allowed, banned, max(int(member.share * count), _SCALE_PLACES)
-            )
+            wanted = max(int(member.share * count), _SCALE_PLACES)
+            items, scores = member.model.top(users, allowed, banned, wanted)
             best = np.maximum(scores[:, :_SCALE_PLACES], 0)
-            scales[member.name] = best.sum(axis=1, keepdims=True) / np.maximum(
-                (best > 0).sum(axis=1, keepdims=True), 1
-            )
+            counts = np.maximum((best > 0).sum(axis=1, keepdims=True), 1)
+            scales[member.name] = (best.sum(axis=1, keepdims=True) / counts).astype(np.float32)
             lists.append(np.where(scores > 0, items, -1))
         items = np.sort(np.hstack(lists), axis=1)
         items[:, 1:][items[:, 1:] == items[:, :-1]] = -1
         items[users.liked.lengths == 0] = -1
         items = np.sort(items, axis=1)[:, ::-1]
-        return Candidates(
-            np.ascontiguousarray(items[:, : max((items >= 0).sum(axis=1).max(initial=0), 1)]), scales
-        )
-
-    @staticmethod
-    def relative(scores: np.ndarray, scales: np.ndarray) -> np.ndarray:
-        return np.asarray(
-            np.clip(np.divide(scores, scales, out=np.zeros_like(scores), where=scales > 1e-9), -3, 3)
-        )
-
-    @staticmethod
-    def of_member(name: str, relative: np.ndarray) -> dict[str, np.ndarray]:
-        """A score as it is and bent like a logarithm; both are 0 for a score of 0."""
-        return {name: relative, f"{name}, bent": np.arcsinh(_BEND * relative) / 2}
+        width = max((items >= 0).sum(axis=1).max(initial=0), 1)
+        return Candidates(np.ascontiguousarray(items[:, :width]), scales)
 
     @cached_property
     def _fame(self) -> np.ndarray:
         return np.log1p(self.ratings.item_counts, dtype=np.float32) / 2
 
-    def features(
-        self, users: Users, lists: np.ndarray, scales: dict[str, np.ndarray]
-    ) -> dict[str, np.ndarray]:
-        ratings, found = self.ratings, {}
+    def features(self, users: Users, lists: np.ndarray, scales: dict[str, np.ndarray]) -> Features:
+        ratings, found = self.ratings, Features()
         for member in self.members:
-            found |= self.of_member(
-                member.name, self.relative(member.model.score(users, lists), scales[member.name])
-            )
-        fame = pick(self._fame, lists)
-        usual = users.liked.with_values(self._fame[users.liked.indices]).means().astype(np.float32)[:, None]
-        found |= {"popularity": fame - usual, "distance from usual popularity": (fame - usual) ** 2}
+            found |= member.features(users, lists, scales[member.name])
+        usual = users.liked.with_values(self._fame[users.liked.indices]).means().astype(np.float32)
+        fame = pick(self._fame, lists) - usual[:, None]
+        found |= {"popularity": fame, "distance from usual popularity": fame**2}
         if ratings.has_time:
-            found["recent popularity"] = np.log(
-                (self._trend.score(users, lists) + 0.1) / (pick(ratings.item_likes, lists) + 2)
-            )
+            recent = (self._trend.score(users, lists) + 0.1) / (pick(ratings.item_likes, lists) + 2)
+            found["recent popularity"] = np.log(recent)
         if self._rater:
             found["predicted rating"] = (self._rater.score(users, lists) - ratings.mean) / ratings.deviation
         return found

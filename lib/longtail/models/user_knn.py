@@ -48,6 +48,8 @@ class UserKnn(Model):
 
     def fit(self, cluster: Cluster) -> Facts:
         search = self.settings.stored_search(self.ratings, self.ratings.user_count)
+        if not self.rates:
+            search = self.settings.search(self.ratings, self.settings.k)
         find_neighbors(cluster, Matrix.of_ratings(self.ratings, "user"), search, self._shards.folder)
         return {"similarity": search.measure}
 
@@ -64,7 +66,7 @@ class UserKnn(Model):
         return top_sums(*self._nearest(users), allowed, banned, n)
 
     def score(self, users: Users, lists: np.ndarray) -> np.ndarray:
-        return np.asarray(link_terms(*self._nearest(users), self.ratings.item_count, lists, False))
+        return np.asarray(link_terms(*self._nearest(users), self.ratings.item_count, lists, False)[0])
 
     def reasons(self, users: Users, lists: np.ndarray) -> np.ndarray:
         return np.asarray(shared_votes(users.liked, *self._nearest(users), self.ratings.item_count, lists))
