@@ -1,4 +1,4 @@
-"""A real Airflow with a database of its own. It runs in other processes, since it reads its home on import."""
+"""A real Airflow with a database of its own. It reads its home on import, so it runs in subprocesses."""
 
 import json
 import os

@@ -68,6 +68,7 @@ def test_exit_0_is_not_success(nights, airflow, behaviour, tries, message):
     night = nights[behaviour]
     assert (night["state"], night["tasks"]["ingest"], night["tries"]["ingest"]) == ("failed", "failed", tries)
     assert list(night["calls"]) == ["ingest"]
+    assert night["tasks"]["publish_shop"] == "upstream_failed"
     assert message in airflow.output
 
 

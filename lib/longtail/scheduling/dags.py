@@ -58,6 +58,7 @@ def nightly_dag(
             StepOperator(task_id=f"publish_{name}", project=project, step="publish", store=name)
             for name in project.stores()
         ]
+        gate.set_downstream(publishes)
         announce = AnnounceOperator(task_id="announce", project=project, outlets=[lists_asset(project)])
         for last in (announce, step("cleanup")):
             last.set_upstream(publishes or gate)
