@@ -101,7 +101,9 @@ def segments(axes: Axes, bands: Mapping[str, list[Record]], label: str) -> None:
 def training(axes: Axes, curve: list[float]) -> None:
     marker = "o" if len(curve) <= 20 else ""
     axes.plot(np.arange(1, len(curve) + 1), curve, color=ACCENT, marker=marker)
-    axes.set_xlabel("iteration")
+    # A warm start hardly moves. Magnified, its noise would look like progress.
+    low, high = axes.get_ylim()
+    axes.set(xlabel="iteration", ylim=(min(low, high - 0.02 * abs(high)), high + 0.005 * abs(high)))
     axes.figure.subplots_adjust(left=0.16)
     _numbered(axes.xaxis, whole=True)
     _numbered(axes.yaxis)

@@ -31,7 +31,7 @@ _GROUPS = {
 class Interval:
     mean: float
     margin: float | None
-    """Half the width of the 95% confidence interval; one observation has none."""
+    """Half the width of the 95% confidence interval; None where there is no spread to estimate it from."""
     count: int
 
     @classmethod
@@ -40,7 +40,7 @@ class Interval:
 
         count = estimate["count"]
         # Student's t, as a segment may hold just a few users.
-        margin = float(stdtrit(count - 1, 0.975)) * estimate["error"] if count > 1 else None
+        margin = float(stdtrit(count - 1, 0.975)) * estimate["error"] if estimate["error"] else None
         return cls(estimate["mean"], margin, count)
 
 
@@ -52,7 +52,7 @@ class Standing:
 
     @property
     def finding(self) -> str:
-        if not self.lead.margin or abs(self.lead.mean) <= self.lead.margin:
+        if self.lead.margin is None or abs(self.lead.mean) <= self.lead.margin:
             return "no clear difference"
         return "better" if self.lead.mean > 0 else "worse"
 
