@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
+from longtail.api.ids import distinct_ids, id_column, text_ids
+from longtail.api.predicting import item_numbers, predict_pairs, with_predictions
 from longtail.api.workspace import Workspace, is_spark
 from longtail.config import Config, config_from, load_config
-from longtail.data import names
-from longtail.data.frames import frame_source
-from longtail.data.ids import id_strings, one_chunk
 from longtail.engine.ratings import Ratings
 from longtail.engine.splits import Split, settle_method
 from longtail.errors import InputError
@@ -25,7 +21,7 @@ from longtail.lists.making import ListMaker
 from longtail.lists.settings import RulesSettings
 from longtail.lists.tables import recommendations, similar_items
 from longtail.models.content_profile import ContentProfile
-from longtail.models.model import Model, clipped, fit_models
+from longtail.models.model import fit_models
 
 
 def fit(
@@ -82,26 +78,20 @@ class Recommender:
         return self._model.facts
 
     def predict(self, pairs: Any, item: Any = None) -> Any:
-        """A DataFrame of users and items gives it back with `prediction`; a user and an item give a number."""
+        """A DataFrame of users and items, with `prediction` added; or the number for a user and an item."""
         if item is not None:
-            return float(_predict(self._model, _ids([pairs]), _ids([item]))[0])
-        header, settings = [str(name) for name in pairs.columns], self._config.input
-        columns = [
-            _id_column(header, settings.user_column, names.USER, "user"),
-            _id_column(header, settings.item_column, names.ITEM, "item"),
-        ]
+            return float(predict_pairs(self._model, text_ids([pairs]), text_ids([item]))[0])
+        if not hasattr(pairs, "columns"):
+            raise InputError("predict expects a DataFrame of users and items, or one user and one item")
+        columns = [id_column(pairs, self._config.input, role) for role in ("user", "item")]
         if not is_spark(pairs):
-            return pairs.assign(
-                prediction=_predict(self._model, *(_ids(pairs.iloc[:, column]) for column in columns))
-            )
-        workspace = self._workspace if self._workspace.spark else Workspace(pairs.sparkSession, None)
-        source, result = Location.parse(frame_source(pairs, workspace.fresh())), workspace.fresh()
-        files = [file for file in source.children() if file.name.endswith(".parquet")]
-        workspace.cluster.map("Predicting", partial(_predict_file, self._model, columns, result), files)
-        source.delete()
-        return workspace.frame(result)
+            users, items = (text_ids(pairs.iloc[:, column]) for column in columns)
+            return pairs.assign(prediction=predict_pairs(self._model, users, items))
+        if not self._workspace.spark:
+            raise InputError("this model is not on Spark; save it, and ask longtail.load(path, spark)")
+        return with_predictions(self._model, pairs, *columns)
 
-    def recommend(self, users: Iterable[Any] | None = None, n: int | None = None) -> Any:
+    def recommend(self, users: Any = None, n: int | None = None) -> Any:
         """user_id, rank, item_id, score, source and because, for these users or for all."""
         serve = load_config(
             base={"serve": self._config.serve.model_dump() | ({} if n is None else {"n": n})}
@@ -116,24 +106,24 @@ class Recommender:
 
             cluster.map("Recommending", write, ratings.blocks)
             return self._workspace.frame(result)
-        ids = _ids(users).unique()
+        ids, nobody = distinct_ids(users, self._config.input, "user"), np.arange(0)
         for positions, found in (
-            ratings.find_users(ids) if len(ids) else [(np.arange(0), ratings.users(0).take(np.arange(0)))]
+            ratings.find_users(ids) if len(ids) else [(nobody, ratings.users(0).take(nobody))]
         ):
             (result / f"{found.block:05}.parquet").write_table(
                 recommendations(maker, found, ids.take(positions))
             )
         return self._workspace.frame(result)
 
-    def similar_items(self, items: Iterable[Any] | None = None, n: int = 10) -> Any:
-        """item_id, rank, neighbor_id and similarity, by the model's own notion, for these items or for all."""
+    def similar_items(self, items: Any = None, n: int = 10) -> Any:
+        """item_id, rank, neighbor_id and similarity, by the model's notion, for these items or for all."""
         n = config_from({"similarities.k": n}).similarities.k
         model, ratings, result = self._model, self._ratings, self._workspace.fresh()
         if items is None:
             parts = [np.arange(*ratings.item_bounds[block : block + 2]) for block in ratings.blocks]
         else:
-            ids = _ids(items).unique()
-            parts = [_numbers(ratings, ids)]
+            ids = distinct_ids(items, self._config.input, "item")
+            parts = [item_numbers(ratings, ids)]
             if (parts[0] < 0).any():
                 raise InputError(f"there is no item {ids.filter(parts[0] < 0)[0].as_py()!r}")
 
@@ -150,7 +140,7 @@ class Recommender:
         """The user's `content_profile`, by feature."""
         model = ContentProfile(self._ratings, self._model.plan)
         model.check_data()
-        profile = model.profiles(next(self._ratings.find_users(_ids([user])))[1])
+        profile = model.profiles(next(self._ratings.find_users(text_ids([user])))[1])
         features = self._ratings.feature_names.take(profile.indices).to_pylist()
         return dict(zip(features, profile.values.tolist(), strict=True))
 
@@ -163,42 +153,3 @@ class Recommender:
         (place / "recommender.json").write_json(
             {"format": FORMAT, "config": self._config.storable(), "split": self._split.model_dump()}
         )
-
-
-def _ids(values: Any) -> pa.Array:
-    if isinstance(values, str | int):
-        values = [values]
-    whole = (int(value) if isinstance(value, float) and value.is_integer() else value for value in values)
-    return pa.array(map(str, whole), pa.string())
-
-
-def _numbers(ratings: Ratings, item_ids: pa.Array) -> np.ndarray:
-    return np.asarray(pc.index_in(item_ids, ratings.items["ids"]).fill_null(-1).to_numpy())
-
-
-def _id_column(header: list[str], told: str | None, patterns: Any, role: str) -> int:
-    setting = f"input.{role}_column"
-    found = (
-        names.position(header, told, setting)
-        if told
-        else names.only(header, names.candidates(header, patterns, range(len(header))), setting)
-    )
-    if found is None:
-        raise InputError(f"found no {role} column among {names.listed(header)}; call it {role}_id")
-    return found
-
-
-def _predict(model: Model, user_ids: pa.Array, item_ids: pa.Array) -> np.ndarray:
-    encoded, items = user_ids.fill_null("").dictionary_encode(), _numbers(model.ratings, item_ids)
-    codes, predictions = encoded.indices.to_numpy(), np.empty(len(items), np.float32)
-    for positions, users in model.ratings.find_users(encoded.dictionary):
-        pairs = np.flatnonzero(np.isin(codes, positions))
-        pairs = pairs[np.argsort(codes[pairs], kind="stable")]
-        predictions[pairs] = model.predict(users, np.searchsorted(positions, codes[pairs]), items[pairs])
-    return clipped(model, predictions)
-
-
-def _predict_file(model: Model, columns: list[int], result: Location, file: Location) -> None:
-    table = file.read_table()
-    ids = (id_strings(one_chunk(table[column])) for column in columns)
-    (result / file.name).write_table(table.append_column("prediction", pa.array(_predict(model, *ids))))

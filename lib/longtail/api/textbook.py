@@ -5,8 +5,10 @@ from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
+from longtail.api.ids import text_ids
 from longtail.api.workspace import Workspace
 from longtail.engine.neighbors import Matrix, find_neighbors
 from longtail.engine.shards import rows_of
@@ -19,7 +21,7 @@ from longtail.kernels.vectors import aligned, lanes_of, padded
 def similarity(
     ratings: Any,
     between: Literal["items", "users"] = "items",
-    measure: Measure = "centered",
+    measure: Measure | None = None,
     *,
     k: int = 100,
     shrinkage: float | None = None,
@@ -27,7 +29,7 @@ def similarity(
     settings: Mapping[str, Any] | None = None,
     folder: str | None = None,
 ) -> Any:
-    """id, neighbor_id, similarity and support: the k most similar of each, negative similarities included."""
+    """id, neighbor_id, similarity and support: the k most similar of each, negative ones included."""
     if between not in ("items", "users"):
         raise InputError(f"between must be 'items' or 'users', not {between!r}")
     given = {"similarity": measure, "k": k, "shrinkage": shrinkage, "min_support": min_support}
@@ -60,37 +62,36 @@ def similarity(
 
 
 def learn_item_features(
-    ratings: Any, tastes: Any, regularization: float = 1.0, settings: Mapping[str, Any] | None = None
+    ratings: Any,
+    tastes: Any,
+    regularization: float = 1.0,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    folder: str | None = None,
 ) -> Any:
     """Minimise the cost of `cofi` over the item features x, with the users' weights t held fixed.
 
     `tastes` is a pandas DataFrame with user ids as its index and a column per feature. The result has the
-    same columns, with item ids as its index. Ratings of users without stated tastes only shape the items' means.
+    same columns, with item ids as its index. Users without stated tastes only shape the items' means.
     """
-    import pandas as pd
-
-    if not (regularization > 0 and np.isfinite(tastes.to_numpy(float)).all()):
-        raise InputError("expected a regularization above 0, and tastes that are all numbers")
-    workspace, _, built = Workspace.with_ratings(ratings, None, settings or {}, None)
-    rank = tastes.shape[1]
+    stated = tastes.apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    if not (regularization > 0 and np.isfinite(stated).all() and tastes.index.is_unique):
+        raise InputError("expected a regularization above 0, and one row of numbers per user in tastes")
+    workspace, _, built = Workspace.with_ratings(ratings, None, settings or {}, folder)
+    rank = stated.shape[1]
     weights, features = aligned(built.user_count, padded(rank)), aligned(built.item_count, padded(rank))
-    for positions, users in built.find_users(pa.array(tastes.index.astype(str), pa.string())):
+    for positions, users in built.find_users(text_ids(tastes.index)):
         known = users.places >= 0
-        weights[built.user_bounds[users.block] + users.places[known], :rank] = tastes.to_numpy(float)[
-            positions[known]
-        ]
+        weights[built.user_bounds[users.block] + users.places[known], :rank] = stated[positions[known]]
+    if not weights.any():
+        raise InputError("no user with ratings has a stated taste; the index of tastes must hold user ids")
     for number in built.blocks:
         block = built.block("item", number)
-        rows, own = (
-            block.with_global_indices(block.levels.centered()),
-            features[slice(*built.item_bounds[number : number + 2])],
-        )
-        ridges, ones = (
-            np.full(rows.height, regularization, np.float32),
-            rows.with_values(np.ones(len(rows.values))),
-        )
-        solve_rows(
-            ones, rows.values, weights, weights[:0], ridges, np.inf, 3 * rank, own, 0 * ridges, lanes_of(own)
-        )
+        rows = block.with_global_indices(block.levels.centered())
+        own = features[slice(*built.item_bounds[number : number + 2])]
+        ridges = np.full(rows.height, regularization, np.float32)
+        problem = rows.with_values(np.ones(len(rows.values))), rows.values, weights, weights[:0], ridges
+        solve_rows(*problem, np.inf, 3 * rank, own, 0 * ridges, lanes_of(own))
+    item_ids = built.items["ids"].to_pylist()
     workspace.folder.delete()
-    return pd.DataFrame(features[:, :rank], built.items["ids"].to_pylist(), tastes.columns)
+    return pd.DataFrame(features[:, :rank], item_ids, tastes.columns)

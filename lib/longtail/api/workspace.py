@@ -1,13 +1,17 @@
 """From a notebook's DataFrames to blocks."""
 
+import re
 import shutil
 import tempfile
 import uuid
+import warnings
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from longtail.config import Config, config_from
 from longtail.data.frames import frame_source
@@ -24,6 +28,15 @@ from longtail.lake.location import Location
 
 def is_spark(frame: Any) -> bool:
     return hasattr(type(frame), "sparkSession")
+
+
+@contextmanager
+def _naming_frames(name: str) -> Iterator[None]:
+    """A DataFrame is read from a temporary file, whose path would tell the user nothing."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(re.sub(r"^.*?/frame-[0-9a-f]{32}[^\s:,]*", name, str(error))) from None
 
 
 class Workspace:
@@ -61,11 +74,15 @@ class Workspace:
         if isinstance(ratings, str) and is_query(ratings):
             spark = spark_cluster(config.spark).spark
         self = cls(spark, folder)
-        files, sources = survey([self.source(ratings)], config.input), self.folder / "input" / "sources"
-        catalog = load_catalog(None if items is None else self.source(items), config.items)
-        history = update_history(
-            self.cluster, files, config.input, sources, None, None, np.empty(0, np.uint64)
-        )
+        sources, nobody = self.folder / "input" / "sources", np.empty(0, np.uint64)
+        with _naming_frames("the items DataFrame"):
+            catalog = load_catalog(None if items is None else self.source(items), config.items)
+        with _naming_frames("the ratings DataFrame"):
+            files = survey([self.source(ratings)], config.input)
+            history = update_history(self.cluster, files, config.input, sources, None, None, nobody)
+        if history.rejected:
+            message = "rows left out of the ratings for a missing id, or a missing or stray value"
+            warnings.warn(f"{message}: {history.rejected:,}", stacklevel=3)
         parts, state, work = history_sources(sources, history), self.folder / "state", self.folder / "work"
         built = build_ratings(
             self.cluster, parts, catalog, history.feedback, history.has_time, config.engine, state, work
@@ -75,8 +92,6 @@ class Workspace:
 
     def frame(self, folder: Location) -> Any:
         """The Parquet files of a folder, as the kind of DataFrame that the ratings came in."""
-        import pyarrow as pa
-
         if self.spark:
             return self.spark.read.parquet(str(folder) if folder.root else f"file://{folder}")
         frame = pa.concat_tables(file.read_table() for file in folder.children()).to_pandas()

@@ -4,6 +4,9 @@ from longtail.engine.ratings import Users
 from longtail.kernels.sparse import Rows
 from longtail.models.content import ContentModel
 
+# In standard deviations of the ratings. Below this, a mean is the rounding error of an exact zero.
+_NOISE = 1e-5
+
 
 class ContentProfile(ContentModel):
     """The cosine of an item's features and the user's profile (Leskovec, Rajaraman and Ullman, chapter 9).
@@ -22,7 +25,8 @@ class ContentProfile(ContentModel):
         counts = self.mixed(
             rows.with_values(np.ones(len(rows.values))), features.with_values(np.abs(features.values))
         )
-        return Rows.from_scipy(totals.multiply(counts.with_values(1 / counts.values).to_scipy(self.width)))
+        means = Rows.from_scipy(totals.multiply(counts.with_values(1 / counts.values).to_scipy(self.width)))
+        return means.where(np.abs(means.values) > _NOISE * self.ratings.deviation)
 
     def tastes(self, users: Users) -> tuple[Rows, np.ndarray]:
         return self.profiles(users).normalized(), np.zeros(len(users), np.float32)

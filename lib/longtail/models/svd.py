@@ -65,9 +65,8 @@ class Svd(FactorModel):
                 (self.folder / "stages" / str(stage)).delete()
             curve.append(float(self.unit * np.sqrt(squares / max(self.ratings.count, 1))))
             if not curve[-1] < 10 * self.unit:
-                raise InputError(
-                    f"svd diverged in epoch {epoch + 1}: lower models.svd.learning_rate, now {self.settings.learning_rate:g}"
-                )
+                advice = f"lower models.svd.learning_rate, now {self.settings.learning_rate:g}"
+                raise InputError(f"svd diverged in epoch {epoch + 1}: {advice}")
         (self.folder / "stages").delete()
         return {"curve": curve, "curve_name": "training RMSE"}
 

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from numpy.testing import assert_allclose, assert_array_equal
+
+from longtail.kernels.best import decode, new_heaps
+from longtail.kernels.ease import strongest_weights
+from longtail.kernels.similarity import FORMULAS, add_gram, offer_neighbors, prepared
+from tests.kernels.dense import MEASURES, dense_of, holey, rows_of, seeds, similarities, zeroed
+
+
+@pytest.mark.parametrize("measure", MEASURES)
+@given(seed=seeds)
+def test_nearest_rows(measure, seed):
+    random = np.random.default_rng(seed)
+    # Whole stars bring rows without variance, and similarities of exactly 0.
+    matrix = holey(random).round(0 if seed % 2 else 2).astype(np.float32).astype(float)
+    height, width = matrix.shape
+    shrinkage, support, count = float(random.choice([0, 3])), int(random.integers(1, 3)), 1 + seed % 14
+    allowed = random.random(height) < 0.8
+    rows, heaps = prepared(rows_of(matrix), measure), new_heaps(height, count)
+    supports = np.zeros(heaps.shape, np.int32)
+    for first, stop in ((0, height // 2), (height // 2, height)):
+        part = rows.between(first, stop)
+        others = part.transposed(width), first, part.lengths, allowed[first:stop]
+        offer_neighbors(rows, 0, *others, FORMULAS[measure], shrinkage, support, -np.inf, heaps, supports)
+
+    expected, shared = similarities(matrix, measure, shrinkage, support)
+    for row, (labels, scores) in enumerate(zip(*decode(heaps), strict=True)):
+        real = labels >= 0
+        wanted = np.sort(expected[row, allowed & (np.abs(expected[row]) > 1e-7)])[-count:]
+        assert_allclose(np.sort(scores[real]), wanted, atol=1e-4)
+        assert_allclose(scores[real], expected[row, labels[real]], atol=1e-4)
+        assert_array_equal(supports[row, real], shared[row, labels[real]])
+
+
+@given(seeds)
+def test_gram_matrix(seed):
+    matrix = holey(np.random.default_rng(seed))
+    rows, gram = rows_of(matrix), np.zeros((matrix.shape[1],) * 2, np.float32)
+    add_gram(rows, rows.transposed(len(gram)), gram)
+    assert_allclose(gram, np.tril(zeroed(matrix).T @ zeroed(matrix)), rtol=1e-5)
+
+
+@pytest.mark.parametrize(("size", "count"), [(1, 5), (9, 9), (300, 1000), (300, 10)])
+def test_ease_weights(size, count):
+    matrix = zeroed(holey(np.random.default_rng(size), 60, size, 0.3))
+    inverse = np.linalg.inv(matrix.T @ matrix + 50 * np.eye(size))
+    expected = np.eye(size) - inverse / inverse.diagonal()
+    found = dense_of(strongest_weights(np.tril(matrix.T @ matrix).astype(np.float32), 50.0, count), size)
+    kept = ~np.isnan(found)
+    assert_allclose(found[kept], expected[kept], atol=1e-5)
+    assert not kept.diagonal().any() and kept.sum(axis=1).max() <= count
+    # The weight at the cut may go with those that equal it.
+    cut = np.sort(np.abs(expected), axis=1)[:, -min(count, size), None]
+    assert kept[np.abs(expected) > 1.001 * cut + 1e-6].all()

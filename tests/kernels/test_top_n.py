@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from numpy.testing import assert_allclose, assert_array_equal
+
+from longtail.kernels import top_n
+from longtail.kernels.picking import largest_terms, pick_lists
+from tests.kernels.dense import best, holey, rows_of, seeds, zeroed
+
+
+@pytest.mark.parametrize(("height", "width", "n"), [(1, 1, 3), (5, 16, 40), (7, 33, 1), (260, 530, 10)])
+def test_top_products_break_ties_by_item(height, width, n):
+    random = np.random.default_rng(width)
+    users, table = (random.integers(-2, 3, (rows, 16)).astype(np.float32) for rows in (height, width))
+    offsets, banned = random.integers(-2, 3, width).astype(float), holey(random, height, width, 0.3)
+    offsets[1:4] = [np.nan, np.inf, -np.inf][: width - 1]
+    order = random.permutation(width)
+    columns, padded = top_n.pad_columns(order, offsets[order])
+    items, scores = top_n.top_products(users, table[columns], columns, padded, rows_of(banned), n)
+    expected = np.where(banned > 0, np.nan, users @ table.T + offsets)
+    assert_array_equal(items, best(expected, n))
+    assert_array_equal(scores, np.where(items >= 0, np.take_along_axis(expected, items, 1), -np.inf))
+
+
+@given(seeds)
+def test_sparse_products(seed):
+    random = np.random.default_rng(seed)
+    history = holey(random).round()
+    weights = holey(random, history.shape[1]).round() - 3
+    height, width = len(history), weights.shape[1]
+    banned, allowed = holey(random, height, width, 0.3), random.random(width) < 0.8
+    sums, touched = zeroed(history) @ zeroed(weights), ~np.isnan(history) @ ~np.isnan(weights)
+    items, scores = top_n.top_sums(rows_of(history), rows_of(weights), allowed, rows_of(banned), 5)
+    assert_array_equal(items, best(np.where(touched & allowed & np.isnan(banned), sums, np.nan), 5))
+    listed = np.take_along_axis(sums, items, 1) * (items >= 0)
+    assert_array_equal(scores[items >= 0], listed[items >= 0])
+
+    assert_allclose(top_n.link_terms(rows_of(history), rows_of(weights), width, items, False), listed)
+    terms = [
+        history[user, source] * zeroed(weights)[source, items[user]] * (items[user] >= 0)
+        for user, source in np.argwhere(history > 0)
+    ]
+    by_entry = top_n.link_terms(rows_of(history), rows_of(weights), width, items, True)
+    assert_allclose(by_entry, np.reshape(terms, (-1, 5)))
+
+
+@given(seeds)
+def test_first_unbanned(seed):
+    random = np.random.default_rng(seed)
+    banned = holey(random)
+    order = random.permutation(banned.shape[1]).astype(np.int32)
+    expected = best(np.where(banned > 0, np.nan, -np.argsort(order)), 4)
+    assert_array_equal(top_n.first_unbanned(order, rows_of(banned), 4), expected)
+
+
+@given(seeds)
+def test_picking_under_a_cap(seed):
+    random = np.random.default_rng(seed)
+    banned, categories = holey(random, 6, 12, 0.3), holey(random, 12, 3, 0.4)
+    candidates, fallback = random.integers(-1, 12, (6, 5), np.int32), random.permutation(12).astype(np.int32)
+    places = pick_lists(candidates, fallback, rows_of(banned), rows_of(categories), 3, 2, 6)
+    for user in range(6):
+        taken = {}
+        for place, item in enumerate([*candidates[user], *fallback]):
+            is_open = item >= 0 and item not in taken and not (place >= 5 and banned[user, item] > 0)
+            if is_open and (categories[[*taken, item]] > 0).sum(axis=0).max() <= 2:
+                taken[item] = place
+        assert places[user].tolist() == [*taken.values(), *[-1] * 6][:6]
+
+
+@given(seeds)
+def test_largest_terms(seed):
+    random = np.random.default_rng(seed)
+    liked = holey(random)
+    terms = random.normal(size=(*liked.shape, 4)).astype(np.float32)
+    found = largest_terms(rows_of(liked), terms[liked > 0], 3)
+    for column in range(4):
+        positive = (liked > 0) & (terms[:, :, column] > 0)
+        assert_array_equal(found[:, column], best(np.where(positive, terms[:, :, column], np.nan), 3))
