@@ -10,7 +10,8 @@ from longtail.shipped import SHIPPED
 
 
 def test_init_writes_settings_a_job_per_step_and_the_dags(tmp_path):
-    assert CliRunner().invoke(app, ["init", str(folder := tmp_path / "my shop")]).exit_code == 0
+    folder = tmp_path / "my shop"
+    assert CliRunner().invoke(app, ["init", str(folder)]).exit_code == 0
     jobs = {f"jobs/{step}.py" for step in (*STEPS, "tune")}
     written = {str(path.relative_to(folder)) for path in folder.rglob("*.*")}
     assert written == {"conf/laptop.toml", "conf/cluster.toml", "dags/longtail_dags.py", *jobs}

@@ -95,7 +95,7 @@ def _dag(
         "execution_timeout": timedelta(hours=4),
         "on_failure_callback": on_failure,
     }
-    defaults = {"catchup": False, "dagrun_timeout": timedelta(hours=23), "tags": {"longtail"}}
+    defaults: dict[str, Any] = {"catchup": False, "dagrun_timeout": timedelta(hours=23), "tags": {"longtail"}}
     return DAG(
         name,
         schedule=timetable,
