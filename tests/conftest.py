@@ -13,3 +13,11 @@ def spark_tasks():
     cluster = spark_cluster(SparkSettings(master="local[2]"))
     yield cluster
     cluster.spark.stop()
+
+
+@pytest.fixture
+def shop(tmp_path, monkeypatch, capsys):
+    """A folder with a lake, and the command line on it. Tasks run in this process; no report is drawn."""
+    from tests.steps.shop import Shop
+
+    return Shop(tmp_path, monkeypatch, capsys)

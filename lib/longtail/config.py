@@ -22,7 +22,7 @@ from longtail.lists.settings import RulesSettings, ServeSettings
 from longtail.models.model import Plan
 from longtail.models.registry import MODELS, known_model, model_class
 from longtail.settings import Names, Section
-from longtail.stores.settings import StoreName, StoreSettings
+from longtail.stores.settings import FilesSettings, StoreName, StoreSettings
 
 OPERATIONAL = {"spark", "stores", "gate", "lake", "tune"}
 """Sections that change no list, so changing them starts no new run."""
@@ -74,6 +74,13 @@ _MODEL_SECTIONS: dict[str, Any] = {
 ModelsSettings: Any = create_model("ModelsSettings", __base__=Section, **_MODEL_SECTIONS)
 
 
+def _with_full_path(store: StoreSettings) -> StoreSettings:
+    """A later command, such as `forget`, may run in another folder."""
+    if isinstance(store, FilesSettings):
+        return store.model_copy(update={"path": str(Location.parse(store.path))})
+    return store
+
+
 class Config(Section):
     seed: int = Field(0, ge=0, lt=2**31)
     """Decides every split and random start."""
@@ -87,7 +94,9 @@ class Config(Section):
     serve: ServeSettings = ServeSettings()
     rules: RulesSettings = RulesSettings()
     gate: GateSettings = GateSettings()
-    stores: dict[StoreName, StoreSettings] = Field(default_factory=dict)
+    stores: dict[StoreName, Annotated[StoreSettings, AfterValidator(_with_full_path)]] = Field(
+        default_factory=dict
+    )
     lake: LakeSettings = LakeSettings()
     tune: TuneSettings = TuneSettings()
     engine: EngineSettings = EngineSettings()
@@ -190,6 +199,10 @@ def _explain(error: Mapping[str, Any]) -> str:
     store = path[1] if path[:1] == ["stores"] and len(path) > 1 else "NAME"
     if store != "NAME":
         del path[2:3]  # Pydantic puts the store's kind here.
+    if error["type"].startswith("union_tag"):
+        # Pydantic's message quotes the value, which may be a misplaced URL.
+        kinds = (kind.model_fields["kind"].default for name, kind in sections() if name == "stores.NAME")
+        return f"stores.{store}.kind: expected one of {', '.join(kinds)}"
     if error["type"] != "extra_forbidden":
         return f"{'.'.join(path)}: {error['msg'].removeprefix('Value error, ')}"
     value = error["input"]

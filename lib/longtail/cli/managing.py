@@ -14,7 +14,7 @@ app = typer.Typer()
 @app.command()
 def rollback(
     out: Out,
-    run: Annotated[str | None, typer.Argument(help="Unset: the run before the live one.")] = None,
+    run: Annotated[str | None, typer.Argument(help="Unset: the run that the live one replaced.")] = None,
     conf: Conf = None,
     assignments: Set = None,
 ) -> None:

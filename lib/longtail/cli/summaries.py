@@ -13,9 +13,8 @@ def print_step(step: str, run: Run) -> None:
         _print_data(run.result("ingest"), run)
     if step in ("run", "evaluate"):
         result = run.result("evaluate")
-        print(
-            f"\nOn {result['ratings']['test']:,} held-out ratings ({run.result('ingest')['split']['method']} split):"
-        )
+        method = run.result("ingest")["split"]["method"]
+        print(f"\nOn {result['ratings']['test']:,} held-out ratings ({method} split):")
         print_metrics(result["test"], result["k"], result["served"])
     if step == "run":
         lookup = Lookup(run)

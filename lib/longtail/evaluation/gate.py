@@ -16,12 +16,17 @@ Estimate = dict[str, float]
 class Figures:
     """What the gate knows about a run."""
 
+    served: str
+    n: int
+    yardstick: object
+    """How its NDCG was measured. Figures from different splits or list lengths cannot be compared."""
     rows: int
     new_rows: int | None
     """In the files that the live run lacked; None if there are no such files, or there was no live run."""
     users_served: int
-    personal_share: float | None
-    """The share of places that the served model filled; None if it is one order for everyone."""
+    places: int
+    personal_places: int | None
+    """Those that the served model filled; None if it is one order for everyone."""
     non_finite: int
     ndcg: Estimate
     lead_over_popular: Estimate
@@ -56,24 +61,38 @@ def _volume(
         yield Check(
             "volume",
             run.rows >= least,
-            f"{run.rows:,} rows against {live.rows:,} live; gate.min_volume asks for {least:,.0f}",
+            f"{run.rows:,} ratings against {live.rows:,} live; gate.min_volume asks for {least:,.0f}",
         )
     if usual and run.new_rows is not None:
-        least = settings.min_new_volume * median_low(usual)
-        figures = f"{run.new_rows:,} new rows against a usual {median_low(usual):,}; gate.min_new_volume asks for {least:,.0f}"
-        yield Check("new volume", run.new_rows >= least, figures)
+        normal = median_low(usual)
+        # A count of rare events varies by its square root.
+        least = max(min(settings.min_new_volume * normal, normal - settings.standard_errors * normal**0.5), 0)
+        figures = f"{run.new_rows:,} new rows against a usual {normal:,}"
+        yield Check(
+            "new volume", run.new_rows >= least, f"{figures}; gate.min_new_volume asks for {least:,.0f}"
+        )
 
 
 def _lists(run: Figures, live: Figures | None, settings: GateSettings) -> Iterator[Check]:
     if not live:
         return
-    least = settings.min_users * live.users_served
-    figures = f"{run.users_served:,} users have lists against {live.users_served:,} live; gate.min_users asks for {least:,.0f}"
-    yield Check("users", run.users_served >= least, figures)
-    if run.personal_share is not None and live.personal_share is not None:
-        now, before = run.personal_share * run.users_served, live.personal_share * live.users_served
-        figures = f"{now:,.0f} lists' worth of places are personalised against {before:,.0f} live"
-        yield Check("personalised places", now >= settings.min_users * before, figures)
+
+    def check(name: str, what: str, now: int, before: int, share: float) -> Check:
+        least = settings.min_users * before * share
+        return Check(
+            name,
+            now >= least,
+            f"{now:,} {what} against {before:,} live; gate.min_users asks for {least:,.0f}",
+        )
+
+    shortened = min(run.n / live.n, 1)
+    yield check("users", "users have lists", run.users_served, live.users_served, 1)
+    yield check("places", "places are filled", run.places, live.places, shortened)
+    # Models differ in how much they leave to `popular`, and validation may choose another any night.
+    if run.served == live.served and run.personal_places is not None and live.personal_places is not None:
+        yield check(
+            "personalised places", "are personalised", run.personal_places, live.personal_places, shortened
+        )
 
 
 def _quality(run: Figures, live: Figures | None, settings: GateSettings) -> Iterator[Check]:
@@ -92,9 +111,10 @@ def _quality(run: Figures, live: Figures | None, settings: GateSettings) -> Iter
     ndcg, lead = run.ndcg["mean"], run.lead_over_popular
     # Whoever asks for a weak ranker by name gets it, unless it would replace lists that were sound.
     if not run.pinned or (live and matches_popular(live)):
-        figures = f"test NDCG {ndcg:.4f} against {ndcg - lead['mean']:.4f} for popular (standard error {lead['error']:.4f})"
+        figures = f"test NDCG {ndcg:.4f} against {ndcg - lead['mean']:.4f} for popular"
+        figures += f" (standard error {lead['error']:.4f})"
         yield Check("quality against popular", matches_popular(run), figures)
-    if live and live.ndcg["count"] >= _FEWEST_JUDGES:
+    if live and live.yardstick == run.yardstick and live.ndcg["count"] >= _FEWEST_JUDGES:
         error = hypot(run.ndcg["error"], live.ndcg["error"])
         figures = f"test NDCG {ndcg:.4f} against {live.ndcg['mean']:.4f} live (standard error {error:.4f})"
         yield Check("quality against the live run", holds(ndcg, live.ndcg["mean"], error), figures)

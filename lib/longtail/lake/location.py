@@ -20,6 +20,8 @@ from pyarrow import fs
 from longtail.errors import InputError
 
 _URI = re.compile(r"(?P<scheme>[a-zA-Z][a-zA-Z0-9+.-]+)://(?P<authority>[^/]*)(?P<path>.*)")
+# A secret key may hold a slash, which ends the authority early.
+_CREDENTIALS = re.compile(r"^[^/]*:(?!\d+/).*@|\?\w+=")
 _ARROW_SCHEMES = {"s3a": "s3", "s3n": "s3"}
 # These stores show an object only once it is whole. Elsewhere a file is renamed into place.
 _OBJECT_STORES = {"s3", "gcs", "abfs"}
@@ -50,8 +52,10 @@ class Location:
             return cls.parse(unquote(urlsplit(text).path))
         if not (uri := _URI.fullmatch(text)):
             return cls("", Path(text).expanduser().resolve().as_posix())
-        if ":" in uri["authority"].rpartition("@")[0]:
-            raise InputError(f"a {uri['scheme']}:// path holds credentials; give them in the environment")
+        if _CREDENTIALS.search(uri["authority"] + uri["path"]):
+            raise InputError(
+                f"a {uri['scheme']}:// path holds credentials or options; give them in the environment"
+            )
         return cls(f"{uri['scheme']}://{uri['authority']}", uri["path"].rstrip("/"))
 
     def __str__(self) -> str:

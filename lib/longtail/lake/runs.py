@@ -15,6 +15,7 @@ from longtail.lake.location import Location
 
 FORMAT = 1
 _RUN_NAME = re.compile(r"(\d{4}-\d\d-\d\d)(?:\.(\d+))?")
+_OWN_FOLDERS = ("ratings", "runs", "sources", "stores", "tuning")
 Record = dict[str, Any]
 
 
@@ -107,16 +108,21 @@ class Lake:
         """Settings from `longtail tune`. New runs start from them; the user's own override them."""
         return self.root / "tuned.toml"
 
-    def claim(self) -> None:
-        """Refuse a folder where the lake's own folders, which it prunes, hold someone else's files."""
+    def claim(self) -> bool:
+        """Whether the lake is new. Its own folders, which it prunes, must not hold someone else's files."""
         if (self.root / "lake.json").exists():
-            return
-        for name in ("ratings", "runs", "sources", "stores", "tuning"):
+            return False
+        for name in _OWN_FOLDERS:
             if (self.root / name).exists():
                 raise InputError(
                     f"{self.root}: is not a lake, yet holds {name}; give --out a folder of its own"
                 )
         (self.root / "lake.json").write_json({"format": FORMAT})
+        return True
+
+    def unclaim(self) -> None:
+        for name in (*_OWN_FOLDERS, "lake.json"):
+            (self.root / name).delete()
 
     def run(self, name: str) -> Run:
         return Run(self.root / "runs" / name)

@@ -16,9 +16,10 @@ import pyarrow.parquet as pq
 from longtail.engine.ratings import Ratings, Users
 from longtail.errors import InputError
 from longtail.kernels.hashing import hash_ids
-from longtail.lake.arrays import read_arrays, text_array
+from longtail.lake.arrays import text_array
 from longtail.lake.location import Location
 from longtail.lake.runs import Run
+from longtail.lists.settings import RulesSettings
 from longtail.models.model import Model, Plan
 
 Row = dict[str, Any]
@@ -109,11 +110,12 @@ class Lookup:
 
     def related(self, number: int, name: str, n: int) -> list[Row]:
         """rank, neighbor_id and similarity, from a model's factors or links, or from `content`."""
+        from longtail.lists.related import related_items  # Slow to import, and other answers do without.
+
         model = Plan().model("content_profile", self.ratings) if name == "content" else self.model(name)
         model.check_data()
-        allowed = read_arrays(self.run.state / "rules.arrow")["allowed"]
-        items, scores = model.related(np.array([number], np.int32), allowed, n)
-        found = [(self.item_id(int(i)), float(s)) for i, s in zip(items[0], scores[0], strict=True) if i >= 0]
+        rows = related_items(model, number, RulesSettings(**self.run.request["config"]["rules"]), n)
+        found = zip(map(self.item_id, rows.indices.tolist()), rows.values.tolist(), strict=True)
         return [{"rank": rank, "neighbor_id": i, "similarity": s} for rank, (i, s) in enumerate(found, 1)]
 
     def similar_items(self, number: int) -> list[Row]:

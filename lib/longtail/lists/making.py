@@ -1,4 +1,4 @@
-"""One user's list: the model's best items under the rules, with places for the tail, filled from `popular`."""
+"""A user's list: the model's best under the rules, with places for the tail, filled from `popular`."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

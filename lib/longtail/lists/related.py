@@ -17,7 +17,7 @@ from longtail.lake.location import Location
 from longtail.lists.rules import Rules
 from longtail.lists.settings import MAX_LIST, RulesSettings
 from longtail.lists.tables import similar_items
-from longtail.models.model import Plan, fit_models
+from longtail.models.model import Model, Plan, fit_models
 from longtail.models.neighborhoods import MeasureSettings
 
 _DEPTH_UNDER_CAP = 10
@@ -31,7 +31,17 @@ class SimilaritiesSettings(MeasureSettings):
     k: int = Field(50, ge=1, le=MAX_LIST)
     """Neighbours per item."""
     source: str = "ratings"
-    """`ratings`, with features for items that get no neighbours that way; `content`; or a model, such as `ials`."""
+    """`ratings`, `content`, or a model such as `ials`. Features stand in where an item gets no neighbours."""
+
+
+def check_source(ratings: Ratings, plan: Plan, source: str) -> None:
+    if source == "content" and not ratings.features[1]:
+        raise InputError("similarities.source = content needs item features: give --items")
+    if source not in ("ratings", "content"):
+        model = plan.model(source, ratings)
+        model.check_data()
+        if type(model).related is Model.related:
+            raise InputError(f"similarities.source: {source} has no notion of related items")
 
 
 def store_similar_items(
@@ -66,8 +76,6 @@ def store_similar_items(
             cluster, Matrix.of_features(ratings), search, scratch / "content", allowed, wanted
         )
         found = [*found, by_content]
-    elif not found:
-        raise InputError("similarities.source = content needs item features: give --items")
 
     def write(block: int) -> int:
         stored = [shards.read(block) for shards in found]
@@ -107,14 +115,26 @@ def _from_model(
 
     def relate(block: int) -> None:
         items = np.arange(*ratings.item_bounds[block : block + 2])
-        neighbors, scores = model.related(items, Rules.load(ratings, rules).allowed, depth)
-        real = neighbors >= 0
-        rows = Rows(pointers(real.sum(axis=1)), neighbors[real], scores[real].astype(np.float32))
+        rows = _nearest(model, items, Rules.load(ratings, rules), depth)
         found.write(block, **rows._asdict(), supports=np.zeros(len(rows.values), np.int32))
 
     cluster.map("Finding neighbours", relate, ratings.blocks)
     model.folder.parent.delete()
     return found
+
+
+def related_items(model: Model, item: int, rule_settings: RulesSettings, n: int) -> Rows:
+    """One item's neighbours by this model, under the rules."""
+    rules = Rules.load(model.ratings, rule_settings)
+    depth = n * (_DEPTH_UNDER_CAP if rule_settings.max_per_category else 1)
+    neighbors = _nearest(model, np.array([item], np.int32), rules, depth)
+    return neighbors.where(_under_cap(neighbors, rules, n)) if rule_settings.max_per_category else neighbors
+
+
+def _nearest(model: Model, items: np.ndarray, rules: Rules, depth: int) -> Rows:
+    neighbors, scores = model.related(items, rules.allowed, depth)
+    real = neighbors >= 0
+    return Rows(pointers(real.sum(axis=1)), neighbors[real], scores[real].astype(np.float32))
 
 
 def _under_cap(neighbors: Rows, rules: Rules, k: int) -> np.ndarray:

@@ -15,7 +15,7 @@ class ServeSettings(Section):
     n: int = Field(10, ge=1, le=MAX_LIST)
     """Items per user."""
     long_tail: float = Field(0, ge=0, le=1)
-    """About this share of places goes to items that few lists would hold, each for the users it suits best."""
+    """About this share of places goes to items that few lists would hold, for the users they suit best."""
     new_items: float = Field(0.01, ge=0, le=0.5)
     """The share of places for items without ratings, matched by their features."""
     reasons: int = Field(3, ge=0, le=10)
@@ -34,7 +34,7 @@ class RulesSettings(Section):
     exclusions: str | None = None
     """A file of (user, item) pairs that are never served."""
     category_column: str | None = None
-    """The column of the items file that `max_per_category` counts. An item may have several: `Action|Comedy`."""
+    """The items file's column that `max_per_category` counts. An item may have several: `Action|Comedy`."""
     max_per_category: int | None = Field(None, ge=1)
     """The most items of one category in a list."""
     repeats: bool = False

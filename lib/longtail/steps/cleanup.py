@@ -3,7 +3,7 @@
 from longtail.data.history import drop_unused_sources
 from longtail.lake.runs import Record
 from longtail.steps.context import Context
-from longtail.steps.inputs import history_of
+from longtail.steps.inputs import history_of, ledger_of
 
 
 def cleanup(context: Context) -> Record:
@@ -21,5 +21,7 @@ def cleanup(context: Context) -> Record:
     removed = [run for run in lake.run_folders() if run not in kept]
     for run in removed:
         run.delete()
-    drop_unused_sources(lake.sources, [history_of(run) for run in runs if run in kept])
+    drop_unused_sources(
+        lake.sources, [of(run) for run in runs if run in kept for of in (history_of, ledger_of)]
+    )
     return {"removed": [run.name for run in removed]}

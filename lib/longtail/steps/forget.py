@@ -16,7 +16,7 @@ from longtail.errors import InputError
 from longtail.kernels.hashing import hash_ids
 from longtail.lake.leases import EVERYTHING, lease
 from longtail.lake.location import Location
-from longtail.lake.runs import Lake, Run
+from longtail.lake.runs import Lake, Run, read_record
 from longtail.report.page import write_report
 from longtail.steps.context import Request
 from longtail.steps.publish import known_stores, send
@@ -39,10 +39,12 @@ def forget(request: Request, user_ids: pa.Array, cluster: Cluster | None = None)
         (lake.root / "tuning").delete()
         judged = [run for run in lake.runs() if run.manifest]
         for run in set(lake.run_folders()) - set(judged):
-            # An unfinished run starts over. Its request stays, as it may hold the only list of the files read.
+            # An unfinished run starts over. Its request stays: it may hold the only list of the files read.
             for part in sorted(run.folder.children(), key=lambda part: part.name != "steps"):
                 if part.name != "request.json":
                     part.delete()
+            run.folder.delete_drafts()
+        _blank_receipts(lake.root / "receipts")
         erase_users(cluster, lake.sources, forgotten, [run.folder / "rejects" for run in judged])
         _erase_from_table(cluster, lake.root / "ratings", forgotten)
         for run in judged:
@@ -50,6 +52,14 @@ def forget(request: Request, user_ids: pa.Array, cluster: Cluster | None = None)
         if live:
             send(cluster, live, known_stores(lake) | config.stores, erasing=True)
     return known
+
+
+def _blank_receipts(folder: Location) -> None:
+    """The message of a failure may quote a row."""
+    for file in folder.children():
+        if (receipt := read_record(file)) and receipt["message"]:
+            file.write_json(receipt | {"message": None})
+    folder.delete_drafts()
 
 
 def _erase_from_run(cluster: Cluster, lake: Lake, run: Run, forgotten: np.ndarray) -> None:

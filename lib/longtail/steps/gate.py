@@ -2,10 +2,11 @@
 
 import platform
 from dataclasses import asdict
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from importlib.metadata import version
 
 from longtail import progress
+from longtail.data.history import History
 from longtail.errors import GateRefusedError
 from longtail.evaluation.gate import Figures, run_checks
 from longtail.lake.runs import FORMAT, Record, Run, read_record
@@ -70,25 +71,33 @@ def _new_rows(run: Run, before: Run | None) -> int | None:
     now, then = history_of(run), history_of(before)
     known = {part.path: part.rows for part in then.parts}
     rows = sum(max(part.rows - known.get(part.path, 0), 0) for part in now.parts)
-    has_new_file = bool(
-        {source.content for source in now.sources} - {source.content for source in then.sources}
-    )
-    return rows if rows or has_new_file else None
+    return rows if rows or _files(now) - _files(then) else None
+
+
+def _files(history: History) -> set[str]:
+    """By content, but for files without rows, which are all alike. Those of later dates do not count."""
+    until = history.until or date.max
+    return {s.content if s.key else s.name for s in history.sources if (s.day or until) <= until}
 
 
 def _figures(run: Run, new_rows: int | None) -> Figures:
     evaluation, lists = run.result("evaluate"), run.result("recommend")
     quality = evaluation["details"][lists["served"]]
     erased = read_record(run.folder / "erased.json") or {"users": 0, "share": 0}
+    config, left = run.request["config"], 1 - erased["users"] / max(lists["users"], 1)
     return Figures(
-        rows=round(run.result("ingest")["rows"] * (1 - erased["share"])),
+        served=lists["served"],
+        n=config["serve"]["n"],
+        yardstick=(evaluation["k"], run.result("ingest")["split"]),
+        rows=round(run.result("ingest")["ratings"] * (1 - erased["share"])),
         new_rows=new_rows,
         users_served=lists["users"] - erased["users"],
-        personal_share=lists["model_rows"] / max(lists["rows"], 1) if lists["personal"] else None,
+        places=round(lists["rows"] * left),
+        personal_places=round(lists["model_rows"] * left) if lists["personal"] else None,
         non_finite=lists["non_finite"],
         ndcg=quality["ndcg"],
         lead_over_popular=quality["lead_over_popular"],
-        pinned=run.request["config"]["serve"]["model"] is not None,
+        pinned=config["serve"]["model"] is not None,
     )
 
 

@@ -18,6 +18,7 @@ from longtail.engine.splits import settle_method
 from longtail.kernels.merge import NO_TIME
 from longtail.lake.location import Location
 from longtail.lake.runs import Record
+from longtail.lists.related import check_source
 from longtail.lists.rules import EXCLUDED
 from longtail.lists.tables import named
 from longtail.steps.context import Context
@@ -46,8 +47,10 @@ def ingest(context: Context, inputs: Inputs) -> Record:
     ids, titles = ratings.items["ids"], ratings.items["titles"]
     (run.folder / "titles.parquet").write_table(pa.table({"item_id": ids, "title": titles}))
     write_rejects(cluster, lake.sources, history, run.folder / "rejects")
+    split = settle_method(cluster, ratings, config.asked_split, config.seed)
     for name in config.candidates:
-        config.plan(config.asked_split).model(name, ratings).check_data()
+        config.plan(split).model(name, ratings).check_data()
+    check_source(ratings, config.plan(split), config.similarities.source)
 
     is_backfill = any(other.date > run.date for other in lake.runs())
     table = None if is_backfill else lake.root / "ratings"
@@ -72,7 +75,7 @@ def ingest(context: Context, inputs: Inputs) -> Record:
             [float(f"{totals['values'][b] / totals['counts'][b]:.4g}"), int(totals["counts"][b])]
             for b in bins
         ],
-        "split": settle_method(cluster, ratings, config.asked_split, config.seed).model_dump(),
+        "split": split.model_dump(),
     }
 
 

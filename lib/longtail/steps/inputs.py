@@ -10,6 +10,7 @@ from datetime import UTC, date, datetime
 
 import pyarrow as pa
 
+from longtail import progress
 from longtail.config import Config
 from longtail.data.history import History, update_history
 from longtail.data.lists import read_ids, read_pairs
@@ -62,6 +63,11 @@ def history_of(run: Run) -> History:
     return History.model_validate(run.request["history"])
 
 
+def ledger_of(run: Run) -> History:
+    """Every file that the lake knew when the run started. A rerun of an older day uses only some."""
+    return History.model_validate(run.request.get("ledger") or run.request["history"])
+
+
 def open_run(
     lake: Lake, cluster: Cluster, inputs: Inputs, config: Config, day: date | None, basis: Run | None
 ) -> Run:
@@ -70,7 +76,7 @@ def open_run(
     if basis:
         history, day = history_of(basis), basis.date
     else:
-        earlier = _history_so_far(latest, live) if latest else None
+        earlier = _history_so_far(lake, latest) if latest else None
         history = update_history(
             cluster, inputs.files, config.input, lake.sources, earlier, day, lake.forgotten()
         )
@@ -94,18 +100,21 @@ def open_run(
             "items": inputs.items,
             "fingerprints": history.fingerprints | inputs.fingerprints,
             "history": history.model_dump(mode="json"),
+            "ledger": ledger_of(latest).model_dump(mode="json") if basis and latest else None,
         }
     )
     return run
 
 
-def _history_so_far(latest: Run, live: Run | None) -> History:
+def _history_so_far(lake: Lake, latest: Run) -> History:
     """A file that the gate refused, and that has been deleted since, leaves the history."""
-    history = history_of(latest)
+    history = ledger_of(latest)
     if not latest.refused:
         return history
-    trusted = history_of(live).fingerprints if live else {}
+    trusted = {name for run in lake.runs() if run.accepted for name in ledger_of(run).fingerprints}
     kept = [
         s for s in history.sources if s.name in trusted or is_query(s.name) or Location.parse(s.name).exists()
     ]
+    for name in dict.fromkeys(source.name for source in history.sources if source not in kept):
+        progress.note(f"{name} leaves the history: the gate refused it, and it has been deleted")
     return history.model_copy(update={"sources": tuple(kept)})

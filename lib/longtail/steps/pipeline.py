@@ -1,15 +1,15 @@
 """Running steps. Each first runs the steps that it needs and that its run has not finished."""
 
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from longtail import progress
 from longtail.config import Config, load_config
 from longtail.engine.cluster import Cluster
 from longtail.engine.session import spark_cluster
-from longtail.errors import InputError
+from longtail.errors import InputError, LongtailError
 from longtail.lake.leases import EVERYTHING, lease
 from longtail.lake.runs import Lake, Record, Run
 from longtail.steps.cleanup import cleanup
@@ -42,6 +42,8 @@ def _with_needs(step: str, config: Config) -> tuple[str, ...]:
 
 def execute(step: str, request: Request, cluster: Cluster | None = None) -> Run:
     """Run one step, or all for `run`, and return the run. Tasks go to Spark unless a cluster is given."""
+    if request.run and request.ratings:
+        raise InputError("--run goes on with a run's own ratings; give it or the ratings, not both")
     lake = Lake.at(request.out)
     basis = None if request.ratings else _basis(lake, request)
     tuned = [str(lake.tuned_conf)] if not basis and lake.tuned_conf.exists() else []
@@ -49,50 +51,73 @@ def execute(step: str, request: Request, cluster: Cluster | None = None) -> Run:
         [*tuned, *request.conf], request.assignments, basis.request["config"] if basis else None
     )
     steps = _with_needs(step, config)
-    for name, settings in chosen_stores(config.stores, request.stores).items() if "publish" in steps else ():
-        open_store(name, settings)
+    if "publish" in steps:
+        for name, settings in chosen_stores(lake, config.stores, request.stores).items():
+            open_store(name, settings)
 
-    goes_on = (
-        basis is not None
-        and not request.items
-        and load_config(base=basis.request["config"]).results_depend_on() == config.results_depend_on()
-    )
-    if request.run and not goes_on:
-        raise InputError(
-            f"run {request.run} was started with other input or settings; leave --run out to start a new run"
-        )
+    goes_on = basis is not None and _goes_on(basis, request, config)
     missing = [name for name in steps if not (basis and goes_on and basis.step(name))]
     inputs = None
-    if not (basis and goes_on and basis.step("ingest")):
-        inputs = Inputs.read(
-            request.ratings, request.items or (basis and basis.request["items"]) or None, config, request.day
-        )
+    if "ingest" in missing:
+        items = request.items or (basis.request["items"] if basis else None)
+        inputs = Inputs.read(request.ratings, items, config, request.day)
 
     cluster = cluster or spark_cluster(config.spark)
-    is_new = not lake.root.exists()
-    try:
-        with lease(lake.root, _scope(missing, request), config.lake.wait_seconds) as confirm:
-            lake.claim()
-            run = open_run(lake, cluster, inputs, config, request.day, basis) if inputs else basis
-            assert run
-            context = Context(request, lake, run, config, cluster, confirm)
+    with _writing(lake, _scope(missing, request), config) as confirm:
+        earlier = lake.runs()
+        if basis and not (basis in earlier and all(basis.step(s) for s in steps if s not in missing)):
+            raise LongtailError(f"another command removed work of run {basis.name} meanwhile; run again")
+        run = open_run(lake, cluster, inputs, config, request.day, basis) if inputs else basis
+        assert run
+        context = Context(request, lake, run, config, cluster, confirm)
+        try:
             for name in steps:
                 if not run.step(name):
                     _perform(name, context, inputs)
-            return run
-    except InputError:
-        if is_new and not lake.runs():
-            _remove_empty(lake)
-        raise
+        except InputError:
+            if run not in earlier and not run.step("ingest"):
+                run.delete()
+            raise
+        return run
 
 
 def _basis(lake: Lake, request: Request) -> Run:
     run = lake.find(request.run) if request.run else lake.latest(request.day)
     if run is None:
-        raise InputError(
-            f"{lake.root} has no run{f' for {request.day}' if request.day else ''} to go on with; name the ratings"
-        )
+        day = f" for {request.day}" if request.day else ""
+        raise InputError(f"{lake.root} has no run{day} to go on with; name the ratings")
     return run
+
+
+def _goes_on(basis: Run, request: Request, config: Config) -> bool:
+    """Whether the request is for this very run, and not for a new one on its ratings."""
+    before = load_config(base=basis.request["config"])
+    if before.input != config.input:
+        raise InputError(f"run {basis.name} read its ratings with other input settings; name them again")
+    same = not request.items and before.results_depend_on() == config.results_depend_on()
+    if request.run and not same:
+        raise InputError(f"run {basis.name} has other items or settings; leave --run out to start a new run")
+    return same
+
+
+@contextmanager
+def _writing(lake: Lake, scope: str, config: Config) -> Iterator[Callable[[], None]]:
+    """Hold a lease. If bad input stops the first run, leave the folder as it was."""
+    is_new = not lake.root.exists()
+    try:
+        with lease(lake.root, scope, config.lake.wait_seconds) as confirm:
+            is_first = lake.claim()
+            try:
+                yield confirm
+            except InputError:
+                if is_first and not lake.runs():
+                    lake.unclaim()
+                raise
+    except InputError:
+        if is_new and not lake.root.root:
+            with suppress(OSError):
+                Path(lake.root.path).rmdir()
+        raise
 
 
 def _scope(missing: list[str], request: Request) -> str:
@@ -116,10 +141,3 @@ def _perform(name: str, context: Context, inputs: Inputs | None) -> None:
         context.confirm_lease()
         context.run.finish_step(name, {**record, "seconds": seconds})
         progress.note(f"{name}: done in {seconds:.1f} s")
-
-
-def _remove_empty(lake: Lake) -> None:
-    if [child.name for child in lake.root.children()] in ([], ["lake.json"]):
-        (lake.root / "lake.json").delete()
-        with suppress(OSError):
-            Path(str(lake.root)).rmdir()

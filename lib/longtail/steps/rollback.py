@@ -20,9 +20,8 @@ def rollback(request: Request, cluster: Cluster | None = None) -> Run:
     with lease(lake.root, EVERYTHING, config.lake.wait_seconds) as confirm:
         run = lake.find(request.run) if request.run else _before(lake, lake.live())
         if not run.accepted:
-            raise InputError(
-                f"run {run.name} never passed the gate; `longtail publish --run {run.name} --force` overrides it"
-            )
+            override = f"`longtail publish --run {run.name} --force`"
+            raise InputError(f"run {run.name} never passed the gate; {override} overrides it")
         confirm()
         lake.commit(run)
         send(cluster or spark_cluster(config.spark), run, stores)
@@ -30,7 +29,8 @@ def rollback(request: Request, cluster: Cluster | None = None) -> Run:
 
 
 def _before(lake: Lake, live: Run) -> Run:
-    earlier = [run for run in lake.runs() if run.order < live.order and run.accepted]
-    if not earlier:
-        raise InputError(f"{lake.root} keeps no run from before {live.name}")
-    return earlier[-1]
+    """The run that this one replaced. The one before it by date may have been rolled back itself."""
+    replaced = (live.manifest or {})["gate"]["compared_with"]
+    if replaced is None or lake.run(replaced) not in lake.runs():
+        raise InputError(f"{lake.root} keeps no run that {live.name} replaced; name one of `longtail runs`")
+    return lake.run(replaced)

@@ -1,6 +1,7 @@
 """Searching models' settings with Optuna, on the validation split of a run's stored blocks."""
 
 import time
+import tomllib
 from dataclasses import replace
 from typing import Any
 
@@ -52,8 +53,8 @@ def tune(request: Request, destination: str | None, cluster: Cluster | None = No
                 min(open_searches, key=lambda search: search.seconds).try_one()
         finally:
             scratch.delete()
-        tuned = {search.model.name: search.best_settings for search in searches}
         file = Location.parse(destination) if destination else lake.tuned_conf
+        tuned = _tuned_before(lake) | {search.model.name: search.best_settings for search in searches}
         header = f"# Written by `longtail tune` from the validation split of run {run.name}.\n\n"
         file.write_bytes((header + tomli_w.dumps({"models": tuned})).encode())
     return {
@@ -61,6 +62,12 @@ def tune(request: Request, destination: str | None, cluster: Cluster | None = No
         "file": str(file),
         "models": {search.model.name: search.summary() for search in searches},
     }
+
+
+def _tuned_before(lake: Lake) -> Record:
+    """Models that are not tuned this time keep their settings."""
+    file = lake.tuned_conf
+    return dict(tomllib.loads(file.read_bytes().decode()).get("models", {})) if file.exists() else {}
 
 
 def _tunable(config: Config, plan: Plan, train: Ratings) -> list[Model]:
