@@ -27,7 +27,7 @@ class SplitSettings(Section):
     """How ratings are held out, for testing, for validation and for the blend's weights."""
 
     method: Literal["auto", "time", "user_time", "last_n", "random"] = "auto"
-    """`time`: the latest of all ratings. `user_time`: of each user's. `auto`: the first that the data supports."""
+    """`time`: the latest of all ratings. `user_time`: of each user's. `auto`: one of those, or `random`."""
     share: float = Field(0.1, gt=0, lt=1)
     """The share of ratings held out."""
     last_n: int = Field(1, ge=1)

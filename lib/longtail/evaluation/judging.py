@@ -42,7 +42,7 @@ def judge(
     serve: ServeSettings,
     settings: EvaluationSettings,
 ) -> list[Verdicts]:
-    """One stage. Lists are made as they are served, but without rules, which the held-out past did not follow."""
+    """One stage. Lists are made as served, but without rules, which the held-out past did not follow."""
     serve = serve.model_copy(update={"n": settings.k, "new_items": 0})
     trains = {model.ratings.folder: model.ratings for model in models}
     shares = {

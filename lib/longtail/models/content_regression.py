@@ -23,7 +23,7 @@ class ContentRegressionSettings(Section):
 
 
 class ContentRegression(ContentModel):
-    """Per user, minimises sum (r(u,i) - b - w.x(i))^2 + lambda |w|^2. Without ratings, b is the global mean."""
+    """Per user, minimises sum (r(u,i) - b - w.x(i))^2 + lambda |w|^2. Without ratings, b is the mean."""
 
     name = "content_regression"
     Settings = ContentRegressionSettings

@@ -52,7 +52,7 @@ class FactorModel(Model):
         return {"factors": factors, "biases": np.zeros(len(factors), np.float32)}
 
     def warm_start(self, block: Block, spread: float) -> Arrays:
-        """Last night's item factors, where there are any. Never for a split: they have seen its held-out rows."""
+        """Last night's item factors, if any. Never for a split: they have seen its held-out rows."""
         start, last_night = self.random_start(block, spread), self.plan.last_night
         if last_night is None or self.ratings.folder != self.ratings.root:
             return start

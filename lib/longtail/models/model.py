@@ -51,7 +51,7 @@ class Plan:
 
 
 class Model(ABC):
-    """A handle on a model of some ratings. It travels to tasks, and each loads what it needs from the lake."""
+    """A handle on a model of some ratings. It travels to tasks, which load what they need from the lake."""
 
     name: ClassVar[str]
     Settings: ClassVar[type[Section]] = Section
@@ -96,7 +96,7 @@ class Model(ABC):
         return ()
 
     def fit(self, cluster: Cluster) -> Facts:
-        """Store the model under `folder`. Arrays with a row per user go into shards whose names start `user`."""
+        """Store the model under `folder`. Arrays with a row per user go into shards named `user...`."""
         return {}
 
     @abstractmethod

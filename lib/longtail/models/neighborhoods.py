@@ -27,7 +27,7 @@ class MeasureSettings(Section):
     min_support: int = Field(2, ge=1)
     """The fewest co-ratings that make a neighbour."""
     max_links: int = Field(10_000, ge=2)
-    """One user links an item to at most about this many others (and one item a user), which bounds a bot's cost."""
+    """One user, such as a bot, links an item to at most about this many others; and one item a user."""
 
     def search(self, ratings: Ratings, count: int) -> Search:
         measure = self.similarity or (
@@ -44,7 +44,7 @@ class NeighborhoodSettings(MeasureSettings):
     aggregation: Literal["mean", "weighted", "centered", "baseline"] = "baseline"
     """A plain average; weighted by similarity; that of deviations from the mean; or from `baseline`."""
     stored_neighbors: int | None = Field(None, ge=1)
-    """The longest stored list. Unset: 100 million over the number of rows, which is exact up to 10,000 rows."""
+    """The longest stored list. Unset: 100 million over the number of rows, so exact up to 10,000 rows."""
 
     def stored_search(self, ratings: Ratings, rows: int) -> Search:
         return self.search(
