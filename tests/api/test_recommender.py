@@ -67,14 +67,15 @@ def test_ids_are_asked_for_as_they_were_given(users):
     assert model.recommend(frame.userId[1]).item_id.tolist() == ["11"]
 
 
-@pytest.mark.parametrize(("low", "high"), [(1, 10), (0, 100), (-10, 10)])
-def test_a_scale_is_found_and_zero_is_a_rating(low, high):
+def test_a_scale_is_found_and_zero_is_a_rating():
     def in_stars(low, high):
         scaled = RATINGS.assign(rating=low + (RATINGS.rating - 1) / 4 * (high - low))
-        found = longtail.fit(scaled, "cofi", rank=2, iterations=25).predict(RATINGS).prediction
+        found = longtail.fit(scaled, "cofi", rank=2, iterations=16).predict(RATINGS).prediction
         return (found - low) / (high - low) * 4 + 1
 
-    assert_allclose(in_stars(low, high), in_stars(1, 5), atol=0.03)
+    usual = in_stars(1, 5)
+    for scale in [(1, 10), (0, 100), (-10, 10)]:
+        assert_allclose(in_stars(*scale), usual, atol=0.03)
 
 
 def test_an_item_without_ratings_gets_neighbours_and_reaches_lists():

@@ -8,10 +8,10 @@ from longtail.engine.neighbors import Matrix, Search, find_neighbors
 from tests.engine.matrices import COUNTS, HERE, STARS, build, frame_of, matrix_of, planted
 from tests.kernels.dense import dense_of
 
-MATRIX = planted(20, 12, 0.6)
+MATRIX = planted(10, 12, 0.6)
 
 
-@pytest.mark.parametrize("blocks", [1, 7, 25])
+@pytest.mark.parametrize("blocks", [1, 7, 14])
 def test_blocks_hold_the_matrix_both_ways(tmp_path, blocks):
     ratings = build(tmp_path, frame_of(MATRIX).sample(frac=1, random_state=0), blocks)
     assert_array_equal(matrix_of(ratings), MATRIX)

@@ -29,18 +29,21 @@ def test_sparse_products(seed):
     weights = holey(random, history.shape[1]).round() - 3
     height, width = len(history), weights.shape[1]
     banned, allowed = holey(random, height, width, 0.3), random.random(width) < 0.8
-    sums, touched = zeroed(history) @ zeroed(weights), ~np.isnan(history) @ ~np.isnan(weights)
+    sums = zeroed(history) @ zeroed(weights)
     items, scores = top_n.top_sums(rows_of(history), rows_of(weights), allowed, rows_of(banned), 5)
-    assert_array_equal(items, best(np.where(touched & allowed & np.isnan(banned), sums, np.nan), 5))
+    assert_array_equal(items, best(np.where((sums != 0) & allowed & np.isnan(banned), sums, np.nan), 5))
     listed = np.take_along_axis(sums, items, 1) * (items >= 0)
     assert_array_equal(scores[items >= 0], listed[items >= 0])
 
-    assert_allclose(top_n.link_terms(rows_of(history), rows_of(weights), width, items, False), listed)
+    totals, strongest = top_n.link_terms(rows_of(history), rows_of(weights), width, items, False)
+    assert_allclose(totals, listed)
+    largest = (zeroed(history)[:, :, None] * zeroed(weights)).max(axis=1, initial=0)
+    assert_allclose(strongest, np.take_along_axis(largest, items, 1) * (items >= 0))
     terms = [
         history[user, source] * zeroed(weights)[source, items[user]] * (items[user] >= 0)
         for user, source in np.argwhere(history > 0)
     ]
-    by_entry = top_n.link_terms(rows_of(history), rows_of(weights), width, items, True)
+    by_entry = top_n.link_terms(rows_of(history), rows_of(weights), width, items, True)[0]
     assert_allclose(by_entry, np.reshape(terms, (-1, 5)))
 
 

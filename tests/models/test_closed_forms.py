@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from tests.engine.matrices import COUNTS, build, fitted, frame_of, planted, predictions, scores, stored
+from tests.engine.matrices import COUNTS, STARS, build, fitted, frame_of, planted, predictions, scores, stored
 from tests.kernels.dense import similarities, zeroed
 
 MATRIX = planted(30, 20, 0.5)
 KNOWN = ~np.isnan(MATRIX)
-STRENGTHS = zeroed((MATRIX - 1) / 4 * (MATRIX >= 3))
+STRENGTHS = zeroed(STARS.strength(MATRIX)).astype(float)
 FEATURES = np.random.default_rng(0).integers(0, 2, (20, 5)) * np.array([1, 1, 1, 0.5, -0.5])
 
 
@@ -65,11 +65,16 @@ def test_ials_solves_for_users_over_all_pairs(ratings):
 
 @pytest.mark.parametrize("max_items", [8, 100])
 def test_ease_links_the_most_liked_items(ratings, max_items):
-    model, expected = fitted(ratings, "ease", max_items=max_items, links=100), np.zeros(MATRIX.shape)
+    model, expected = (
+        fitted(ratings, "ease", max_items=max_items, links=100, damping=0.25),
+        np.zeros(MATRIX.shape),
+    )
     head = np.argsort(-STRENGTHS.sum(axis=0))[:max_items]
-    likes = STRENGTHS[:, head]
+    counts = (STRENGTHS > 0).sum(axis=1, keepdims=True)
+    scales = (counts / counts.mean()) ** -0.25 * counts / STRENGTHS.sum(axis=1, keepdims=True)
+    likes = (STRENGTHS * scales)[:, head]
     inverse = np.linalg.inv(likes.T @ likes + model.facts["lambda"] * np.eye(len(head)))
-    expected[:, head] = likes @ (np.eye(len(head)) - inverse / inverse.diagonal())
+    expected[:, head] = STRENGTHS[:, head] @ (np.eye(len(head)) - inverse / inverse.diagonal())
     assert_allclose(scores(model), expected, atol=1e-5)
 
 

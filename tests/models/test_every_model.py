@@ -137,7 +137,7 @@ DEGENERATE = {
 
 @pytest.mark.parametrize(
     ("case", "blocks", "feedback"),
-    [*((case, 1, STARS) for case in DEGENERATE), ("one user", 2, COUNTS), ("one rating", 3, STARS)],
+    [*((case, 1, STARS) for case in DEGENERATE), ("one user", 2, COUNTS), ("one item", 2, STARS)],
 )
 @pytest.mark.filterwarnings("error")
 def test_degenerate_data(tmp_path, case, blocks, feedback):

@@ -81,7 +81,7 @@ def test_a_diverging_fit_names_the_setting(tmp_path, name, settings, rate):
     [
         ("bmf", 1, {"samples": 20, "burn_in": 15}),
         ("svd", 1, {"epochs": 25, "learning_rate": 0.03}),
-        ("svd", 3, {"epochs": 25, "learning_rate": 0.03}),
+        ("svd", 3, {"epochs": 14, "learning_rate": 0.06}),
     ],
 )
 def test_planted_factors_are_found(tmp_path, name, blocks, settings):

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from tests.engine.matrices import build, fitted, frame_of, planted, predictions, scores
+from tests.engine.matrices import STARS, build, fitted, frame_of, planted, predictions, scores
 from tests.kernels.dense import MEASURES, similarities, zeroed
 
 MATRIX = planted(24, 20, 0.55)
-STRENGTHS = zeroed((MATRIX - 1) / 4 * (MATRIX >= 3))
+STRENGTHS = zeroed(STARS.strength(MATRIX)).astype(float)
 
 
 @pytest.fixture(scope="module")
