@@ -10,6 +10,11 @@ def test_the_curve_of_a_million_items_is_small():
     assert ">1M</text>" in svg
 
 
+def test_counts_are_labelled_by_powers_of_ten():
+    svg = charts.distribution([[1, 5], [20, 5], [300, 5], [4500, 5]], explicit=False)
+    assert all(f">{label}</text>" in svg for label in ("10", "100", "1k"))
+
+
 @pytest.mark.parametrize("curve", [[0.0], [1.0, 1.0], [1.0, np.inf, np.nan], [np.nan]])
 def test_a_flat_or_diverged_training_curve_is_drawn(curve):
     assert ">iteration</text>" in charts.training(curve)

@@ -10,6 +10,7 @@ from longtail.report.scores import Interval, Standing, metric_groups
         (-0.03, 0.01, 1000, "worse"),
         (0.019, 0.01, 1000, "no clear difference"),
         (0.03, 0.01, 3, "no clear difference"),
+        (1.0, 0.0, 500, "better"),
         (1.0, 0.0, 1, "no clear difference"),
     ],
 )

@@ -17,10 +17,11 @@ _CURVE_POINTS = 120
 
 def short(number: float, digits: int = 3) -> str:
     """12,345 as 12.3k."""
+    rounded = float(f"{number:.{digits}g}")
     for size, unit in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):
-        if size <= abs(float(f"{number:.{digits}g}")) < 1000 * size:
-            return f"{number / size:.{digits}g}{unit}"
-    return f"{number:.{digits}g}"
+        if abs(rounded) >= size:
+            return f"{rounded / size:g}{unit}"
+    return f"{rounded:g}"
 
 
 def _numbered(axis: Axis, whole: bool = False) -> None:
@@ -46,7 +47,7 @@ def long_tail(axes: Axes, counts: np.ndarray, head: int) -> None:
     top = max(counts.max(initial=0) * 1.2, 2)
     axes.set(yscale="log", ylim=(0.6, top), xlim=(0, max(len(counts), 1)), xlabel="items, most rated first")
     powers = 10 ** np.arange(int(np.log10(top)) + 1)
-    axes.set_yticks(powers, [short(power) for power in powers])
+    axes.set_yticks(powers, [short(float(power)) for power in powers])
     axes.yaxis.set_minor_locator(NullLocator())
     _numbered(axes.xaxis, whole=True)
 
@@ -59,11 +60,14 @@ def distribution(axes: Axes, histogram: list[list[float]], explicit: bool) -> No
     gaps = np.diff(np.unique(places))
     width = 0.8 * (max(gaps.min(), gaps.sum() / 180) if len(gaps) else 1)
     axes.bar(places, counts, width, color=ACCENT)
-    if explicit and len(values) > 10:
+    if not explicit:
+        decades = int(np.log10(max(values.max(initial=0), 1)))
+        ticks = 10.0 ** np.arange(0, decades + 1, decades // 7 + 1) if decades > 1 else values
+        axes.set_xticks(np.log2(1 + np.maximum(ticks, 0)).round(), [short(tick, 2) for tick in ticks])
+    elif len(values) > 10:
         _numbered(axes.xaxis)
     else:
-        step = 1 if explicit else len(values) // 7 + 1
-        axes.set_xticks(places[::step], [short(value, 4 if explicit else 2) for value in values[::step]])
+        axes.set_xticks(values, [short(value, 4) for value in values])
     axes.margins(x=0.03 if len(gaps) else 2)
     axes.set_xlabel("rating" if explicit else "total per user and item, log scale")
     _numbered(axes.yaxis, whole=True)
@@ -125,8 +129,8 @@ def amount_trend(axes: Axes, nights: Sequence[Night], field: str) -> None:
 def _over_runs(axes: Axes, nights: Sequence[Night], values: np.ndarray) -> None:
     places = np.arange(len(nights))
     refused = np.array([night.verdict == "refused" for night in nights])
-    axes.plot(places[~refused], values[~refused], color=ACCENT, marker="o")
-    axes.plot(places[refused], values[refused], "X", color=RED, markersize=7)
+    axes.plot(places[~refused], values[~refused], color=ACCENT, marker="o", clip_on=False)
+    axes.plot(places[refused], values[refused], "X", color=RED, markersize=7, clip_on=False)
     labelled = places[:: -(len(nights) // 6 + 1)]
     axes.set_xticks(labelled, [nights[place].name[5:] for place in labelled])
     axes.set(xlim=(-0.5, len(nights) - 0.5), ylim=(0, axes.get_ylim()[1] * 1.1), xlabel="run")

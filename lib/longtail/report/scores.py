@@ -52,7 +52,9 @@ class Standing:
 
     @property
     def finding(self) -> str:
-        if self.lead.margin is None or abs(self.lead.mean) <= self.lead.margin:
+        # A handful of users may all have the same lead by chance.
+        unsure = self.lead.margin is None and self.lead.count < 30
+        if unsure or abs(self.lead.mean) <= (self.lead.margin or 0):
             return "no clear difference"
         return "better" if self.lead.mean > 0 else "worse"
 
