@@ -1,6 +1,7 @@
 """Runs DAGs of dags/shop.py through Airflow, and writes what happened to outcomes.json.
 
-Each run is {"dag": its id, "day": a date or null, "params": {...}, "env": {...}}.
+Each run is {"dag": its id, "day": a date or null, "params": {...}, "env": {...}, "marked": a
+pattern of tasks that are marked as successes and not run}.
 """
 
 import json
@@ -21,7 +22,9 @@ for run in json.loads(sys.argv[1]):
     os.environ.update(run.get("env", {}))
     day = run["day"] and datetime.fromisoformat(run["day"]).replace(tzinfo=UTC)
     try:
-        done = bag.dags[run["dag"]].test(logical_date=day, run_conf=run.get("params"))
+        done = bag.dags[run["dag"]].test(
+            logical_date=day, run_conf=run.get("params"), mark_success_pattern=run.get("marked")
+        )
     except Exception as error:
         outcomes.append({"state": "not started", "error": f"{type(error).__name__}: {error}"})
         continue
