@@ -55,7 +55,7 @@ def install_packages(*arguments: str) -> None:
     if not uv.exists():
         venv.create(VENV, with_pip=True, symlinks=True)
         run(PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "uv>=0.7")
-    run(uv, "pip", "install", "--quiet", "--python", PYTHON, *arguments)
+    run(uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", PYTHON, *arguments)
 
 
 def install_project(extras: tuple[str, ...] = (), groups: tuple[str, ...] = ()) -> None:

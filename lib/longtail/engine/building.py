@@ -33,7 +33,7 @@ class EngineSettings(Section):
     """How the ratings are cut into blocks."""
 
     blocks: int | None = Field(None, ge=1, le=10_000)
-    """Blocks of users, and of items. Unset: one up to 2 million ratings, then a multiple of the task slots."""
+    """Blocks of users, and of items. Unset: one up to 2 million ratings, then a multiple of the cores."""
     block_ratings: int = Field(6_000_000, ge=1000)
     """The most ratings in a block when `blocks` is unset. A task's memory follows it."""
 

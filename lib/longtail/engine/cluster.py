@@ -74,6 +74,8 @@ class SparkCluster(Cluster):
         items = list(items)
         if not items:
             return []
+        from py4j.protocol import Py4JJavaError
+
         context = self.spark.sparkContext
         context.setJobDescription(label)
         finished = threading.Event()
@@ -82,6 +84,8 @@ class SparkCluster(Cluster):
             watcher.start()
             try:
                 results = context.parallelize(items, len(items)).map(lambda i: _run(task, i)).collect()
+            except Py4JJavaError as error:
+                raise LongtailError(f"{label} failed on Spark: {_cause(error)}") from None
             finally:
                 finished.set()
                 watcher.join()
@@ -96,6 +100,12 @@ class SparkCluster(Cluster):
             for stage in tracker.getActiveStageIds():
                 if info := tracker.getStageInfo(stage):
                     report(info.numCompletedTasks, total)
+
+
+def _cause(error: Any) -> str:
+    """The last line of a task's Python traceback, or else Spark's own reason. Spark's log has the rest."""
+    message = str(error.java_exception.getMessage()).partition("\n\tat ")[0].strip()
+    return message.splitlines()[-1] if "Traceback" in message else message.partition("\n")[0]
 
 
 def _run(task: Callable[[Item], Result], item: Item) -> Result | LongtailError:

@@ -53,6 +53,8 @@ class Ratings:
     item_bounds: tuple[int, ...]
     user_bounds: tuple[int, ...] = ()
     count: int = 0
+    raters: int = 0
+    """The users who have ratings here."""
     mean: float = 0.0
     deviation: float = 1.0
     """The standard deviation of the ratings; 1 if all are equal."""

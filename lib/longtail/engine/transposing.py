@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
-from longtail.engine.cluster import Cluster
+from longtail.engine.cluster import Cluster, Sums
 from longtail.engine.ratings import Ratings
 from longtail.engine.shards import rows_of
 from longtail.kernels.sparse import Rows, pointers
@@ -20,23 +21,22 @@ UserBlock = Callable[[int], tuple[Rows, np.ndarray]]
 def store_ratings(cluster: Cluster, draft: Ratings, make: UserBlock) -> Ratings:
     """Fill the folder of `draft`, and return it with its totals. Two stages."""
     exchange = draft.scratch / "transposed"
-    totals = cluster.map(
+    parts = cluster.map(
         "Building user blocks", lambda b: _store_users(draft, exchange, b, *make(b)), draft.blocks
     )
-    heights, counts, sums, squares, likes, strengths = np.array(totals).T
-    count = max(counts.sum(), 1)
-    mean, mean_square = sums.sum() / count, squares.sum() / count
-    variance = mean_square - mean**2
-    varied = bool(variance > 1e-10 * mean_square)
+    totals = sum(parts[1:], parts[0])
+    mean, mean_square = (totals[name] / max(totals["count"], 1) for name in ("sum", "squares"))
+    varied = bool(mean_square - mean**2 > 1e-10 * mean_square)
     ratings = replace(
         draft,
-        user_bounds=tuple(pointers(heights.astype(np.int64)).tolist()),
-        count=int(counts.sum()),
-        mean=float(mean),
-        deviation=float(np.sqrt(variance)) if varied else 1.0,
+        user_bounds=tuple(pointers(np.array([part["users"] for part in parts])).tolist()),
+        count=totals["count"],
+        raters=totals["raters"],
+        mean=mean,
+        deviation=(mean_square - mean**2) ** 0.5 if varied else 1.0,
         varied=varied,
-        likes=int(likes.sum()),
-        mean_strength=float(strengths.sum() / likes.sum()) if likes.any() else 1.0,
+        likes=totals["likes"],
+        mean_strength=totals["strength"] / totals["likes"] if totals["likes"] else 1.0,
     )
     cluster.map("Building item blocks", lambda block: _store_items(ratings, exchange, block), ratings.blocks)
     exchange.delete()
@@ -52,19 +52,15 @@ def derive(
     draft = replace(parent, folder=folder, scratch=folder, **changes)  # type: ignore[arg-type]
     if (folder / "ratings.json").exists():
         return replace(draft, **Ratings.stored_totals(folder))
-    block = make(draft)
-    return cluster.each("Splitting ratings", [lambda inner: store_ratings(inner, draft, block)], draft.small)[
-        0
-    ]
+    store = partial(store_ratings, draft=draft, make=make(draft))
+    return cluster.each("Splitting ratings", [store], draft.small)[0]
 
 
 def _totals(rows: Rows) -> dict[str, np.ndarray]:
     return {"counts": rows.lengths.astype(np.int32), "means": rows.means().astype(np.float32)}
 
 
-def _store_users(
-    draft: Ratings, exchange: Location, block: int, rows: Rows, times: np.ndarray
-) -> list[float]:
+def _store_users(draft: Ratings, exchange: Location, block: int, rows: Rows, times: np.ndarray) -> Sums:
     draft.stored("user").write(block, **rows._asdict(), times=times, **_totals(rows))
     by_item = rows.transposed(draft.item_count)
     pieces = []
@@ -76,14 +72,15 @@ def _store_users(
         pieces.append({**renumbered._asdict(), "users": np.flatnonzero(present).astype(np.int32)})
     write_pieces(exchange / f"{block}.arrow", pieces)
     levels, strengths = draft.feedback.level(rows.values).astype(float), draft.feedback.strength(rows.values)
-    return [
-        rows.height,
-        len(levels),
-        levels.sum(),
-        levels @ levels,
-        np.count_nonzero(strengths),
-        strengths.sum(dtype=float),
-    ]
+    return Sums(
+        users=rows.height,
+        raters=int(np.count_nonzero(rows.lengths)),
+        count=len(levels),
+        sum=float(levels.sum()),
+        squares=float(levels @ levels),
+        likes=int(np.count_nonzero(strengths)),
+        strength=float(strengths.sum(dtype=float)),
+    )
 
 
 def _store_items(ratings: Ratings, exchange: Location, block: int) -> None:

@@ -38,10 +38,13 @@ class Blend(Model):
 
     It holds some of its own ratings out, fits the members on the rest, and learns the weights that best find
     the held-out likes. The members that then serve are fitted on all of its ratings.
+
+    A predicted rating is the mean of those of `als` and `item_knn`, whose errors differ in kind.
     """
 
     name = "blend"
     Settings = BlendSettings
+    predicts_ratings = True
 
     def __init__(self, ratings: Ratings, plan: Plan) -> None:
         super().__init__(ratings, plan)
@@ -114,6 +117,18 @@ class Blend(Model):
 
     def score(self, users: Users, lists: np.ndarray) -> np.ndarray:
         return self._weighed(self._signals.features(users, lists, self._scales(users)))
+
+    def predict(self, users: Users, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+        if not self.rates:
+            return super().predict(users, rows, items)
+        return np.asarray(np.mean([rater.predict(users, rows, items) for rater in self._raters], axis=0))
+
+    @cached_property
+    def _raters(self) -> list[Model]:
+        return [self.plan.model(name, self.ratings) for name in ("als", "item_knn")]
+
+    def related(self, items: np.ndarray, allowed: np.ndarray, n: int) -> Ranked:
+        return self.plan.model("item_knn", self.ratings).related(items, allowed, n)
 
     def reasons(self, users: Users, lists: np.ndarray) -> np.ndarray:
         """Each member's part in the score, shared among the likes as the member shares it."""

@@ -20,11 +20,11 @@ _MOST_GROUPS = 32
 class BayesianFactorsSettings(Section):
     """Bayesian matrix factorisation. It learns its own regularisation."""
 
-    rank: Rank = 24
+    rank: Rank = 15
     """Factors per user and item."""
     samples: int = Field(128, ge=1, le=10_000)
     """Gibbs sweeps that are averaged."""
-    burn_in: int = Field(24, ge=0, le=10_000)
+    burn_in: int = Field(40, ge=0, le=10_000)
     """Sweeps before those."""
 
 

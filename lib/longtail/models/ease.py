@@ -56,13 +56,11 @@ class Ease(LinkModel):
         blocks, scratch = self.ratings.blocks, self.folder / "grams"
         tasks = range(min(cluster.slots, len(blocks)))
 
-        def store_gram(task: int) -> int:
-            gram, users = self._gram(blocks[task :: len(tasks)])
-            write_arrays(scratch / f"{task}.arrow", gram=gram.ravel())
-            return users
+        def store_gram(task: int) -> None:
+            write_arrays(scratch / f"{task}.arrow", gram=self._gram(blocks[task :: len(tasks)]).ravel())
 
-        users = cluster.total("Fitting ease", store_gram, tasks)
-        ridge = self.settings.regularization * self.ratings.likes / max(users, 1)
+        cluster.map("Fitting ease", store_gram, tasks)
+        ridge = self.settings.regularization * self._mean_likes
         links = self.settings.links or int(np.clip(_SCORING_WORK // max(self.ratings.likes, 1), *_LINKS))
 
         def solve(_: int) -> None:
@@ -71,13 +69,8 @@ class Ease(LinkModel):
                 gram += read_arrays(scratch / f"{task}.arrow")["gram"].reshape(gram.shape)
             weights = strongest_weights(gram, ridge, links)
             weights = weights._replace(indices=self._head.astype(np.int32)[weights.indices])
-            for block in blocks:
-                self.shards.write(
-                    block,
-                    **weights.take(
-                        self._places[slice(*self.ratings.item_bounds[block : block + 2])]
-                    )._asdict(),
-                )
+            for block, places in enumerate(np.split(self._places, self.ratings.item_bounds[1:-1])):
+                self.shards.write(block, **weights.take(places)._asdict())
 
         cluster.map("Inverting for ease", solve, [0])
         scratch.delete()
@@ -89,21 +82,24 @@ class Ease(LinkModel):
         places[self._head] = np.arange(len(self._head))
         return places
 
+    @property
+    def _mean_likes(self) -> float:
+        return max(self.ratings.likes, 1) / max(self.ratings.raters, 1)
+
     def _user_weights(self, liked: Rows) -> np.ndarray:
         """A mean strength of 1 for everyone, less for heavy users, whose pairs would swamp the rest."""
-        activity = np.maximum(liked.lengths, 1) * self.ratings.user_count / max(self.ratings.likes, 1)
+        activity = np.maximum(liked.lengths, 1) / self._mean_likes
         return np.asarray(activity**-self.settings.damping / np.maximum(liked.means(), 1e-9), np.float32)
 
-    def _gram(self, blocks: range) -> tuple[np.ndarray, int]:
-        gram, users = np.zeros((len(self._head),) * 2, np.float32), 0
+    def _gram(self, blocks: range) -> np.ndarray:
+        gram = np.zeros((len(self._head),) * 2, np.float32)
         for block in blocks:
             liked = self.ratings.users(block).liked
-            users += int(np.count_nonzero(liked.lengths))
             rows = Rows(liked.indptr, self._places[liked.indices], liked.values)
             rows = rows.with_values(rows.values * rows.spread(self._user_weights(liked)))
             rows = rows.where(rows.indices >= 0)
             add_gram(rows, rows.transposed(len(gram)), gram)
-        return gram, users
+        return gram
 
     @classmethod
     def suggest(cls, trial: Trial) -> dict[str, Any]:

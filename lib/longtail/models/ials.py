@@ -28,7 +28,7 @@ class ImplicitAlsSettings(Section):
     """Sweeps over users and items."""
     unobserved_weight: float = Field(0.3, gt=0)
     """The weight of every pair as a zero. An average like has weight 1."""
-    regularization: float = Field(1.3, gt=0)
+    regularization: float = Field(1.8, gt=0)
     """Lambda, as a multiple of the level that noise would reach in a matrix of this shape and density."""
     solver_steps: int = Field(3, ge=1, le=1000)
     """Conjugate-gradient steps per row and sweep."""
@@ -62,7 +62,7 @@ class ImplicitAls(FactorModel):
         sum of the roots of the mean likes per user and per item. A fixed lambda would flatten large data.
         """
         ratings = self.ratings
-        users, items = ratings.user_count, max(np.count_nonzero(ratings.item_counts), 1)
+        users, items = max(ratings.raters, 1), max(np.count_nonzero(ratings.item_counts), 1)
         noise = (ratings.likes / users) ** 0.5 + (ratings.likes / items) ** 0.5
         return float(self.settings.regularization * noise / (users * items) ** 0.5)
 

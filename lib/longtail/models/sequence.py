@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class SequenceSettings(Section):
     """Items that are liked at about the same time."""
 
-    window: int = Field(20, ge=2, le=1000)
+    window: int = Field(25, ge=2, le=1000)
     """How many consecutive ratings of a user count as together."""
     half_life: float = Field(2, gt=0)
     """A like counts half once the user has rated this many more items."""

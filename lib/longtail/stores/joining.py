@@ -1,11 +1,11 @@
-"""Joining pieces of text row by row. Arrow's own kernel for this costs more than all the rest of a publish."""
+"""Joining pieces of text row by row. Arrow's own kernel costs more than all the rest of a publish."""
 
 from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from longtail.kernels.compiled import kernel
+from longtail.kernels.compiled import helper, kernel
 
 Piece: TypeAlias = str | pa.Array
 """The same text in every row, or one text for each, none of them null."""
@@ -34,7 +34,7 @@ def join(*pieces: Piece) -> pa.StringArray:
             columns.append(piece)
             constants.append(b"")
     rows = len(columns[0])
-    contents = [*constants, *map(bytes_of, columns)]
+    contents: list[bytes | memoryview] = [*constants, *map(bytes_of, columns)]
     starts = np.cumsum([0, *map(len, contents)])
     size = int(starts[-1] + (rows - 1) * starts[len(constants)])
     if size > np.iinfo(np.int32).max:
@@ -51,7 +51,8 @@ def _words(buffer: bytes | pa.Buffer) -> np.ndarray:
     return np.ndarray(len(buffer) - _WORD + 1, np.uint64, buffer, strides=(1,))
 
 
-@kernel
+# `source` is only read, but naming it keeps its overlapping words from being copied apart.
+@kernel(writes=("source", "target", "offsets"))
 def _interleave(
     source: np.ndarray, starts: np.ndarray, columns: np.ndarray, target: np.ndarray, offsets: np.ndarray
 ) -> None:
@@ -67,7 +68,7 @@ def _interleave(
         offsets[row + 1] = end
 
 
-@kernel
+@helper
 def _append(source: np.ndarray, start: int, length: int, target: np.ndarray, end: int) -> int:
     """Copies whole words: the next piece overwrites the excess, and both buffers have a word to spare."""
     done = 0
