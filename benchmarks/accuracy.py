@@ -17,7 +17,7 @@ from benchmarks.peers.surprise_models import REFERENCE_SVD, SurpriseFold, knn_op
 from benchmarks.workers import common_arguments, run_jobs
 
 AGGREGATIONS = {"weighted": "KNNBasic", "centered": "KNNWithMeans", "baseline": "KNNBaseline"}
-DEFAULT_MODELS = ["baseline", "als", "svd", "bmf", "item_knn", "user_knn"]
+DEFAULT_MODELS = ["baseline", "als", "svd", "bmf", "item_knn", "user_knn", "blend"]
 BASELINE = {"user_regularization": 15, "item_regularization": 10}
 
 
@@ -63,7 +63,6 @@ GROUPS = [
     ],
     # User-based msd is KNNBaseline's default.
     *([_matched_knn(side, "msd", aggregation) for aggregation in AGGREGATIONS] for side in ("user", "item")),
-    [_matched_knn(side, "pearson", "baseline") for side in ("user", "item")],
 ]
 PEERS = [peer for group in GROUPS for peer in group]
 

@@ -1,4 +1,4 @@
-"""Longtail as a user meets it: through its command line and its lake."""
+"""Longtail's side of the accuracy and quality tables."""
 
 import json
 import subprocess
@@ -10,24 +10,38 @@ from typing import Any
 
 import pandas as pd
 
-
-def _longtail(*arguments: str | Path, settings: Sequence[str]) -> str:
-    command = [Path(sys.executable).with_name("longtail"), *arguments]
-    command += [word for setting in settings for word in ("--set", setting)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+from longtail.config import load_config
+from longtail.engine.session import spark_cluster
+from longtail.lake.location import Location
+from longtail.steps.compare import compare as compare_step
 
 
 def compare(train: Path, test: Path, models: Sequence[str], settings: Sequence[str] = ()) -> dict[str, Any]:
-    """Each model's metrics. A setting is `KEY=VALUE`."""
-    arguments = ("compare", train, "--test", test, "--models", ",".join(models), "--json")
-    return json.loads(_longtail(*arguments, settings=settings))["models"]
+    """What `longtail compare --test` prints, on one Spark session for all calls. A setting is `KEY=VALUE`."""
+    # Only errors are wanted, so just one user's list is made.
+    config = load_config(assignments=[*settings, "evaluation.max_users=1"])
+    scratch = Location.parse(tempfile.gettempdir())
+    return compare_step(
+        spark_cluster(config.spark), config, [str(train)], None, models, str(test), None, scratch
+    )
 
 
 def served_lists(ratings: Path, items: Path, settings: Sequence[str] = ()) -> pd.DataFrame:
     """The user, item and rank that one run serves, for data with integer ids."""
     with tempfile.TemporaryDirectory() as folder:
         lake = Path(folder) / "lake"
-        _longtail("run", ratings, "--items", items, "--out", lake, settings=settings)
+        command = [
+            Path(sys.executable).with_name("longtail"),
+            "run",
+            ratings,
+            "--items",
+            items,
+            "--out",
+            lake,
+        ]
+        subprocess.run(
+            [*command, *(f"--set={setting}" for setting in settings)], check=True, stdout=sys.stderr
+        )
         run = lake / json.loads((lake / "current.json").read_text())["path"]
         lists = pd.read_parquet(run / "recommendations", columns=["user_id", "item_id", "rank"])
     return lists.dropna().astype("int64").set_axis(["user", "item", "rank"], axis=1)

@@ -9,21 +9,25 @@ import threading
 import time
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 
 from benchmarks.cache import OUT
 from benchmarks.generate import SHAPES, generated
 from benchmarks.isolation import kill_tree
+from longtail.lake.runs import Lake
+from longtail.lists.lookup import Lookup
 
 CAP = 16 << 30
 GIGABYTE = 1 << 30
 
 
 def _sample(driver: psutil.Process, written: dict[int, int]) -> dict[str, int]:
-    """Memory that is the processes' own: mapped files of the lake are cache, which the system can take back."""
+    """The processes' own memory. Mapped files of the lake are cache, which the system can take back."""
     memory = {"all": 0, "driver": 0, "jvm": 0}
     for process in [driver, *driver.children(recursive=True)]:
         with suppress(psutil.NoSuchProcess):
@@ -33,6 +37,16 @@ def _sample(driver: psutil.Process, written: dict[int, int]) -> dict[str, int]:
                 memory[role] += info.rss - info.shared
             written[process.pid] = process.io_counters().write_chars
     return memory
+
+
+def head_recall(lake: Path, users: int = 2000) -> float:
+    """The share of the exact top 10 of `ials` that is left when it ranks only `serve.max_candidates` items."""
+    model = Lookup(Lake.at(str(lake)).live()).model("ials")
+    ratings = model.ratings
+    exact = replace(model.plan, max_candidates=ratings.item_count).model("ials", ratings)
+    some = ratings.users(0).take(np.arange(min(users, ratings.user_bounds[1])))
+    bounded, whole = (one.top(some, ratings.catalogue, some.rows, 10)[0] for one in (model, exact))
+    return float((whole[:, :, None] == bounded[:, None, :]).any(axis=2)[whole >= 0].mean())
 
 
 def measure(ratings: Path, lake: Path) -> dict[str, Any]:
@@ -73,6 +87,7 @@ def measure(ratings: Path, lake: Path) -> dict[str, Any]:
         "seconds": time.perf_counter() - began,
         "counts": manifest["counts"],
         "served": metrics["served"],
+        "head_recall": head_recall(lake),
         "ndcg": {name: metrics["models"][name]["ndcg@10"] for name in (metrics["served"], "popular")},
         "fits": {
             name: facts["seconds"]

@@ -1,0 +1,48 @@
+"""What the bounds on quadratic work cost: the cut of stored neighbour lists, and the cap on one user's links."""
+
+import argparse
+from pathlib import Path
+
+import longtail
+from benchmarks import ours
+from benchmarks.datasets import DATASETS, write_folds
+from benchmarks.generate import generated
+from longtail.engine.session import SparkSettings, start_spark
+
+KNN = ["item_knn", "user_knn"]
+UNBOUNDED = 10**9
+
+
+def neighbor_cut(data: Path) -> None:
+    print("| data | stored neighbours | item_knn RMSE | user_knn RMSE |\n|---|---|---|---|")
+    for dataset in (dataset for dataset in DATASETS.values() if dataset.scale):
+        train, test = write_folds(dataset, data)[0]
+        for label, cut in {"all": UNBOUNDED, "default": "", "1,000": 1000, "300": 300}.items():
+            errors = ours.compare(train, test, KNN, [f"models.{name}.stored_neighbors={cut}" for name in KNN])
+            print(
+                f"| {dataset.name} | {label} |",
+                *(f"{errors[name]['rmse']:.4f} |" for name in KNN),
+                flush=True,
+            )
+
+
+def link_cap() -> None:
+    spark = start_spark(SparkSettings())
+
+    def pairs(cap: int) -> set[tuple[str, str]]:
+        found = longtail.similarity(
+            spark.read.parquet(str(generated("skewed"))), k=50, settings={"similarities.max_links": cap}
+        )
+        return set(found.select("id", "neighbor_id").toPandas().itertuples(index=False, name=None))
+
+    exact = pairs(UNBOUNDED)
+    print("\n| similarities.max_links | share of the exact top 50 |\n|---|---|")
+    for cap in (10_000, 2000):
+        print(f"| {cap:,} | {len(pairs(cap) & exact) / len(exact):.4f} |", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="holds one folder for each data set")
+    neighbor_cut(parser.parse_args().data)
+    link_cap()
