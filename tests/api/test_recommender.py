@@ -146,6 +146,7 @@ def test_from_and_to_spark(spark_tasks, tmp_path):
         return frame.drop(columns="because", errors="ignore").sort_values(keys, ignore_index=True)
 
     assert_frame_equal(ordered(model.recommend().toPandas()), ordered(local.recommend()))
+    assert longtail.fit(frame, "popular", spark=spark).recommend(n=2).count() == 120
     local.save(tmp_path / "with space")
     loaded = longtail.load(tmp_path / "with space", spark)
     found = loaded.predict(ratings.withColumn("prediction", ratings.rating)).toPandas()

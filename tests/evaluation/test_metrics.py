@@ -65,7 +65,7 @@ def test_every_metric_against_a_plain_reference(tmp_path, blocks):
     cosines = rated.T @ rated / np.sqrt(np.outer(counts, counts)).clip(1)
     ranking |= {
         "coverage": len(set(served)) / 30,
-        "novelty": -np.log2(counts[served].clip(1) / 50),
+        "novelty": -np.log2(counts[served].clip(1) / (~COLD_USERS).sum()),
         "long_tail_share": [item not in np.argsort(-counts, kind="stable")[:6] for item in served],
         "diversity": [1 - cosines[pair] for listed in lists.values() for pair in combinations(listed, 2)],
         "cold_user_ndcg": [one["ndcg"] for user, one in by_user.items() if COLD_USERS[user]],

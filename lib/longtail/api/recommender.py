@@ -30,19 +30,20 @@ def fit(
     *,
     items: Any = None,
     settings: Mapping[str, Any] | None = None,
+    spark: Any = None,
     folder: str | None = None,
     **model_settings: Any,
 ) -> Recommender:
     """Fit a model on a pandas or Spark DataFrame, or on files.
 
     `settings` takes configuration keys, such as `{"input.scale": (1, 5)}`; further keywords are the model's
-    own. A Spark DataFrame is fitted on its cluster, and anything else in this process.
+    own. A Spark DataFrame is fitted on its cluster; anything else on `spark`, or without it in this process.
     """
     own = {f"models.{model}.{key}": value for key, value in model_settings.items()}
     keys = {**(settings or {}), **own, "serve.model": model}
     if config_from(keys).rules != RulesSettings():
         raise InputError("rules.* apply to `longtail run`; in Python, filter the items or the results")
-    workspace, config, built = Workspace.with_ratings(ratings, items, keys, folder)
+    workspace, config, built = Workspace.with_ratings(ratings, items, keys, folder, spark)
     split = settle_method(workspace.cluster, built, config.asked_split, config.seed)
     recommender = Recommender(workspace, config, split, built)
     fit_models(workspace.cluster, [recommender._model])
@@ -65,7 +66,7 @@ def load(path: str, spark: Any = None, folder: str | None = None) -> Recommender
 
 
 class Recommender:
-    """A fitted model. Results are DataFrames of the kind that it was fitted on, and their ids are text."""
+    """A fitted model. On Spark it answers with Spark DataFrames, else with pandas. Their ids are text."""
 
     def __init__(self, workspace: Workspace, config: Config, split: Split, ratings: Ratings) -> None:
         assert config.serve.model

@@ -67,11 +67,11 @@ class Workspace:
 
     @classmethod
     def with_ratings(
-        cls, ratings: Any, items: Any, settings: Mapping[str, Any], folder: str | None
+        cls, ratings: Any, items: Any, settings: Mapping[str, Any], folder: str | None, spark: Any = None
     ) -> tuple["Workspace", Config, Ratings]:
         config = config_from(settings)
-        spark = ratings.sparkSession if is_spark(ratings) else None
-        if isinstance(ratings, str) and is_query(ratings):
+        spark = ratings.sparkSession if is_spark(ratings) else spark
+        if not spark and isinstance(ratings, str) and is_query(ratings):
             spark = spark_cluster(config.spark).spark
         self = cls(spark, folder)
         sources, nobody = self.folder / "input" / "sources", np.empty(0, np.uint64)

@@ -37,9 +37,9 @@ def coverage(verdicts: Verdicts) -> np.ndarray:
 
 
 def novelty(verdicts: Verdicts) -> np.ndarray:
-    """Bits of surprise: -log2 of the share of users who have the item."""
+    """Bits of surprise: -log2 of the share of the users with training ratings who have the item."""
     return np.asarray(
-        -np.log2(np.maximum(verdicts.train.item_counts[_served(verdicts)], 1) / verdicts.train.user_count)
+        -np.log2(np.maximum(verdicts.train.item_counts[_served(verdicts)], 1) / max(verdicts.train.raters, 1))
     )
 
 
@@ -62,7 +62,7 @@ RANKING: dict[str, Callable[[Verdicts], np.ndarray]] = {
     "recall": lambda verdicts: verdicts.hits.sum(axis=1) / verdicts.relevant.lengths,
     "map": average_precision,
     "mrr": lambda verdicts: (verdicts.hits / _ranks(verdicts)).max(axis=1),
-    "hit_rate": lambda verdicts: verdicts.hits.any(axis=1),
+    "hit_rate": lambda verdicts: verdicts.hits.sum(axis=1) > 0,
     "coverage": coverage,
     "novelty": novelty,
     "long_tail_share": long_tail_share,
@@ -74,7 +74,7 @@ RANKING: dict[str, Callable[[Verdicts], np.ndarray]] = {
 
 def measure(verdicts: Verdicts) -> dict[str, float]:
     """Without the metrics that the model cannot have, or that no held-out row speaks to."""
-    metrics = {}
+    metrics: dict[str, float] = {}
     for group, (count, absolute, squared) in (verdicts.errors or {}).items():
         prefix = "" if group == "all" else f"{group}_"
         if count:

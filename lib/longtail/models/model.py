@@ -151,7 +151,7 @@ def fit_models(cluster: Cluster, models: Sequence[Model]) -> dict[Location, floa
         due = [model for number, model in waves.values() if number == wave]
         for small in (True, False):
             jobs = [lambda inner, m=model: _fit(inner, m) for model in due if model.ratings.small == small]
-            cluster.each("Fitting models", jobs, small)  # type: ignore[arg-type]
+            cluster.each("Fitting models", jobs, small)
 
     def with_needs(model: Model) -> set[Location]:
         return {model.folder}.union(*map(with_needs, needs[model.folder]))

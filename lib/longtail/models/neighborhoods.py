@@ -22,7 +22,7 @@ _FEWEST_STORED = 100
 class MeasureSettings(Section):
     similarity: Measure | None = None
     """Unset: `centered`, or `cosine` for implicit feedback and where all ratings are equal."""
-    shrinkage: float = Field(50, ge=0)
+    shrinkage: float = Field(100, ge=0)
     """A similarity from n co-ratings is multiplied by n / (n + shrinkage)."""
     min_support: int = Field(2, ge=1)
     """The fewest co-ratings that make a neighbour."""
