@@ -1,4 +1,4 @@
-"""What the bounds on quadratic work cost: the cut of stored neighbour lists, and the cap on one user's links."""
+"""What two bounds cost: the cut of stored neighbour lists, and the cap on one user's links."""
 
 import argparse
 from pathlib import Path

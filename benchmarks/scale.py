@@ -40,7 +40,7 @@ def _sample(driver: psutil.Process, written: dict[int, int]) -> dict[str, int]:
 
 
 def head_recall(lake: Path, users: int = 2000) -> float:
-    """The share of the exact top 10 of `ials` that is left when it ranks only `serve.max_candidates` items."""
+    """The share of the exact top 10 of `ials` that is left under `serve.max_candidates`."""
     model = Lookup(Lake.at(str(lake)).live()).model("ials")
     ratings = model.ratings
     exact = replace(model.plan, max_candidates=ratings.item_count).model("ials", ratings)

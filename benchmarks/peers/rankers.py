@@ -133,9 +133,10 @@ def mllib_als(trial: BaseTrial) -> Fit:
 
         cells = weights.tocoo()
         ratings = pd.DataFrame({"user": cells.row, "item": cells.col, "rating": cells.data})
+        spark = shared_spark()
         # One block, as the data sets are tuned side by side.
         als = estimator(implicit=True, blocks=1, **settings)
-        model = als.fit(shared_spark().createDataFrame(ratings).coalesce(1))
+        model = als.fit(spark.createDataFrame(ratings).coalesce(1))
         users, items = (pd.RangeIndex(size) for size in weights.shape)
         return dot_scorer(
             factor_matrix(model.userFactors.toPandas(), users),

@@ -1,4 +1,4 @@
-"""A batch recommender on Apache Spark. For notebooks: `fit`, `load`, `similarity` and `learn_item_features`."""
+"""A batch recommender on Apache Spark. These names are its Python API."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -25,6 +25,10 @@ _LOCAL_DEFAULTS = {
     "spark.ui.enabled": "false",
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
+    # An empty stage takes 40 ms less than over TCP.
+    "spark.python.unix.domain.socket.enabled": "true",
+    # The JVM only schedules. Its optimising compiler would take the cores from the tasks.
+    "spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
 }
 
 

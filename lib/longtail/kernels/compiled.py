@@ -19,7 +19,8 @@ _OPTIONS: dict[str, Any] = {
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that kernels call."""
-    return njit(**_OPTIONS | {"forceinline": True, "no_cpython_wrapper": True})(function)
+    options: dict[str, Any] = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
+    return njit(**options)(function)
 
 
 def kernel(function: Any = None, *, writes: tuple[str, ...] = ()) -> Callable[..., Any]:

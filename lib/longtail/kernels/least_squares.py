@@ -60,7 +60,7 @@ def solve_rows(
             weight_sum += weight[entry]
             error_sum += weight[entry] * error
             squares += weight[entry] * error * error
-        squared_error += squares
+        squared_error += float(squares)
         if weight_sum == 0:
             store(factors, row, zero(lanes))
             biases[row] = 0

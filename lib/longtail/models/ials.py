@@ -62,7 +62,7 @@ class ImplicitAls(FactorModel):
         sum of the roots of the mean likes per user and per item. A fixed lambda would flatten large data.
         """
         ratings = self.ratings
-        users, items = max(ratings.raters, 1), max(np.count_nonzero(ratings.item_counts), 1)
+        users, items = max(ratings.raters, 1), max(int(np.count_nonzero(ratings.item_counts)), 1)
         noise = (ratings.likes / users) ** 0.5 + (ratings.likes / items) ** 0.5
         return float(self.settings.regularization * noise / (users * items) ** 0.5)
 
