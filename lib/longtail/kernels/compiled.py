@@ -18,8 +18,8 @@ _OPTIONS: dict[str, Any] = {
 
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that kernels call."""
-    options: dict[str, Any] = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
+    """A function that kernels call. It makes no arrays, so it skips their atomic reference counts."""
+    options: dict[str, Any] = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
     return njit(**options)(function)
 
 

@@ -9,9 +9,10 @@ _MAX_STEPS = 200
 
 
 @helper
-def _times_kernel(features: Rows, items: np.ndarray, vector: np.ndarray, dense: np.ndarray) -> np.ndarray:
-    """F F' vector, for the rows F of these items. Leaves `dense` all zeros, as it found it."""
-    out = np.zeros(len(items))
+def _times_kernel(
+    features: Rows, items: np.ndarray, vector: np.ndarray, dense: np.ndarray, out: np.ndarray
+) -> None:
+    """Add F F' vector to `out`, for the rows F of these items. Leaves `dense` all zeros, as it found it."""
     for place, item in enumerate(items):
         for link in range(features.indptr[item], features.indptr[item + 1]):
             dense[features.indices[link]] += vector[place] * features.values[link]
@@ -21,7 +22,6 @@ def _times_kernel(features: Rows, items: np.ndarray, vector: np.ndarray, dense: 
     for item in items:
         for link in range(features.indptr[item], features.indptr[item + 1]):
             dense[features.indices[link]] = 0
-    return out
 
 
 @kernel
@@ -46,7 +46,8 @@ def regress(ratings: Rows, features: Rows, width: int, ridge: float) -> tuple[np
         for _ in range(_MAX_STEPS):
             if size <= 1e-12 * first_size:
                 break
-            image = _times_kernel(features, items, direction, dense)
+            image = np.zeros(len(items))
+            _times_kernel(features, items, direction, dense, image)
             shift = image.mean()
             image += ridge * direction - shift
             length = size / (direction * image).sum()

@@ -7,12 +7,14 @@ import numpy as np
 from longtail.kernels.best import key_of, offer
 from longtail.kernels.compiled import helper, kernel
 from longtail.kernels.sparse import Rows
+from longtail.kernels.vectors import LANE, add_pair, prefetch
 
 Measure = Literal["centered", "pearson", "cosine", "jaccard", "msd"]
 _PRODUCT, _JACCARD, _MSD, _PEARSON = range(4)
 FORMULAS = {"centered": _PRODUCT, "cosine": _PRODUCT, "jaccard": _JACCARD, "msd": _MSD, "pearson": _PEARSON}
 # Below this, a similarity is the rounding error of an exact zero.
 _NOISE = 1e-6
+_AHEAD, _LINES = 3, 4
 
 
 def prepared(rows: Rows, measure: Measure) -> Rows:
@@ -61,26 +63,30 @@ def offer_neighbors(
         for entry in range(rows.indptr[row], rows.indptr[row + 1]):
             mine, column = rows.values[entry], rows.indices[entry]
             start, stop = np.uint64(indptr[column]), np.uint64(indptr[column + 1])
+            # Each column starts somewhere new in memory, so the coming ones are fetched early.
+            coming = indptr[rows.indices[min(entry + _AHEAD, len(rows.indices) - 1)]] // LANE
+            for line in range(coming, coming + _LINES):
+                prefetch(indices, line, (0,))
+                prefetch(values, line, (0,))
             # A light row notes what it touches. Once that costs more than looking at all, it stops.
             work += indptr[column + 1] - indptr[column]
             if work < width:
                 for link in range(start, stop):
                     touched[count] = indices[link]
                     count += tallies[indices[link], 0] == 0
-            if formula == _PRODUCT:
+            if formula == _MSD:
                 for link in range(start, stop):
-                    other, product = np.uint32(indices[link]), mine * values[link]
-                    tallies[other, 0] += np.float32(1)
-                    tallies[other, 1] += product
+                    add_pair(tallies, indices[link], 1, (mine - values[link]) * (mine - values[link]))
+                continue
+            if formula != _PEARSON:
+                for link in range(start, stop):
+                    add_pair(tallies, indices[link], 1, mine * values[link])
                 continue
             for link in range(start, stop):
-                other, theirs = np.uint32(indices[link]), values[link]
+                other, left, right = np.uint32(indices[link]), np.float64(mine), np.float64(values[link])
                 tallies[other, 0] += np.float32(1)
-                tallies[other, 1] += (mine - theirs) * (mine - theirs)
-                if formula == _PEARSON:
-                    left, right = np.float64(mine), np.float64(theirs)
-                    for place, term in enumerate((left, right, left * left, right * right, left * right)):
-                        moments[other, place] += term
+                for place, term in enumerate((left, right, left * left, right * right, left * right)):
+                    moments[other, place] += term
 
         for position in range(count if work < width else width):
             found = touched[position] if work < width else position

@@ -5,7 +5,7 @@ import numpy as np
 from longtail.kernels.best import entry_score, key_of, new_heaps, offer, ranked
 from longtail.kernels.compiled import helper, kernel
 from longtail.kernels.sparse import Rows
-from longtail.kernels.vectors import LANE, add_scaled, any_reaches, load
+from longtail.kernels.vectors import LANE, add_scaled, load, lowest_bit, reaching
 
 # One tile of scores stays in the second-level cache between the product and the scan.
 TILE_USERS, TILE_ITEMS = 256, 512
@@ -40,9 +40,10 @@ def scan_scores(
         bar = entry_score(heaps, user)
         for chunk in range(chunks):
             sums = add_scaled(load(scores, row * chunks + chunk, lane), 1, load(offsets, chunk, lane))
-            if not any_reaches(sums, bar):
-                continue
-            for column in range(chunk * LANE, (chunk + 1) * LANE):
+            contenders = reaching(sums, bar)
+            while contenders:
+                column = chunk * LANE + lowest_bit(contenders)
+                contenders &= contenders - 1
                 score = scores[row, column] + offsets[column]
                 if score >= bar and abs(score) < np.inf and not is_banned(banned, user, items[column]):
                     offer(heaps, user, key_of(score, items[column]), None, 0)

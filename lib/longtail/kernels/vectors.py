@@ -127,10 +127,33 @@ def add_scaled(typing: Any, base: Any, scale: Any, other: Any) -> Any:
 
 
 @intrinsic
-def any_reaches(typing: Any, vector: Any, threshold: Any) -> Any:
+def reaching(typing: Any, vector: Any, threshold: Any) -> Any:
+    """One bit for each element that is at least `threshold`."""
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         reached = builder.fcmp_ordered(">=", values[0], _splat(builder, values[1], values[0].type))
-        bits = ir.IntType(vector.width)
-        return builder.icmp_unsigned("!=", builder.bitcast(reached, bits), bits(0))
+        return builder.zext(builder.bitcast(reached, ir.IntType(vector.width)), ir.IntType(64))
 
-    return types.boolean(vector, types.float32), generate
+    return types.int64(vector, types.float32), generate
+
+
+@intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], ir.IntType(1)(1))
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def add_pair(typing: Any, table: Any, row: Any, first: Any, second: Any) -> Any:
+    """Add to both columns of a row of a float32 table of width 2, with one load and one store."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, table, values[0], values[1], 2)
+        pair = builder.insert_element(
+            _splat(builder, values[2], ir.VectorType(_FLOAT, 2)), values[3], _INT(1)
+        )
+        builder.store(builder.fadd(builder.load(address, align=4), pair), address, align=4)
+
+    return types.none(table, types.intp, types.float32, types.float32), generate
