@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import gc
 import operator
+import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, reduce
 from typing import TYPE_CHECKING, Any, TypeVar
+from zipimport import zipimporter
 
 from longtail import progress
 from longtail.errors import LongtailError
@@ -115,6 +117,17 @@ def _run(task: Callable[[Item], Result], item: Item) -> Result | LongtailError:
     except LongtailError as error:
         # Returned, not raised: a retry cannot mend bad input, and the user needs no JVM stack trace.
         return error
+    finally:
+        _drop_zip_importers()
+
+
+def _drop_zip_importers() -> None:
+    """Before each task Spark has every cached importer read its archive's index again, which is most of
+    what an empty stage costs. Python makes them anew, from its own copy of the index, when it needs one.
+    """
+    for path, importer in list(sys.path_importer_cache.items()):
+        if isinstance(importer, zipimporter):
+            del sys.path_importer_cache[path]
 
 
 @cache
