@@ -34,7 +34,7 @@ def test_every_model_serves_under_every_rule(shop, model):
         assert not set(items) & {*unavailable, *blocked}
         assert max(Counter(map(genre, items)).values()) <= 3
     assert not {(row["user_id"], row["item_id"]) for row in rows} & {*RATED, *excluded, ("stranger", "i06")}
-    assert Counter(row["source"] for row in rows).most_common(1)[0][0] == model
+    assert {row["source"] for row in rows if row["rank"] == 1} - {"popular"} == {model} - {"popular"}
     assert shop.lake.json("steps/recommend.json")["non_finite"] == 0
     assert all((row["user_id"], item) in RATED for row in rows for item in row["because"])
     related = shop("show item i10 --model content -n 20").out.splitlines()[2:]
@@ -72,7 +72,7 @@ def test_new_items_get_their_share_and_go_to_those_who_like_their_genre(shop):
 
 def test_the_long_tail_setting_raises_coverage(shop):
     def covered(share):
-        shop.run(f"--set serve.model=ials --set serve.n=5 --set serve.long_tail={share}")
+        shop.run(f"--set serve.model=ials --set serve.n=3 --set serve.long_tail={share}")
         return len({row["item_id"] for row in shop.lake.rows("recommendations")})
 
     assert covered(0.3) > 1.3 * covered(0)

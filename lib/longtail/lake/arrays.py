@@ -63,7 +63,7 @@ def _unwrap(array: pa.Array) -> Any:
         array = array.values
     if pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
         return array
-    if pa.types.is_boolean(array.type):
-        return array.to_numpy(zero_copy_only=False).reshape(shape)
     # `to_numpy` imports pandas, which costs a lookup a third of its second.
+    if pa.types.is_boolean(array.type):
+        return np.from_dlpack(array.cast(pa.uint8())).view(bool).reshape(shape)
     return np.from_dlpack(array).reshape(shape)
