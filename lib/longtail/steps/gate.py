@@ -26,6 +26,7 @@ def gate(context: Context) -> Record:
         verdict = _verdict(context)
         manifest = _manifest(context, verdict)
         run.work.delete()
+        run.folder.delete_drafts()
         write_report(lake, run, manifest)
         (run.folder / "manifest.json").write_json(manifest)
         if not verdict["accepted"]:
