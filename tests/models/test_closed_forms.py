@@ -54,11 +54,15 @@ def test_als_solves_each_side_given_the_other(ratings):
 
 
 def test_ials_solves_for_users_over_all_pairs(ratings):
-    model = fitted(ratings, "ials", unobserved_weight=0.2, regularization=0.3, solver_steps=20)
+    model = fitted(
+        ratings, "ials", unobserved_weight=0.2, regularization=0.3, frequency_power=0.5, solver_steps=20
+    )
     p, q = stored(model, "user", "factors"), stored(model, "item", "factors")
     assert np.abs(p @ q.T).max() > 0.5
+    per_user, per_item = (np.count_nonzero(STRENGTHS) / rows for rows in (30, 20))
+    typical = 0.2 * 0.3 * (per_user**0.5 + per_item**0.5) * (20 / 30) ** 0.5
     for found, weights in zip(p, STRENGTHS / STRENGTHS[STRENGTHS > 0].mean(), strict=True):
-        system = q.T * (weights + 0.2) @ q + model._lambda * (weights.sum() + 0.2 * 20) * np.eye(16)
+        system = q.T * (weights + 0.2) @ q + typical * (weights.sum() / per_user) ** 0.5 * np.eye(16)
         assert_allclose(found, np.linalg.solve(system, weights @ q), atol=1e-4)
     assert_allclose(scores(model), p @ q.T, atol=1e-5)
 
