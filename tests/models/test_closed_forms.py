@@ -63,8 +63,14 @@ def test_ials_solves_for_users_over_all_pairs(ratings):
     typical = 0.2 * 0.3 * (per_user**0.5 + per_item**0.5) * (20 / 30) ** 0.5
     for found, weights in zip(p, STRENGTHS / STRENGTHS[STRENGTHS > 0].mean(), strict=True):
         system = q.T * (weights + 0.2) @ q + typical * (weights.sum() / per_user) ** 0.5 * np.eye(16)
-        assert_allclose(found, np.linalg.solve(system, weights @ q), atol=1e-4)
+        assert_allclose(found, np.linalg.lstsq(system, weights @ q)[0], atol=1e-4)
     assert_allclose(scores(model), p @ q.T, atol=1e-5)
+
+
+@pytest.mark.parametrize("density", [0.1, 0.5, 1.0])
+def test_the_default_ridge_of_ials_never_flattens_small_data(tmp_path, density):
+    model = fitted(build(tmp_path, frame_of(planted(60, 80, density))), "ials", rank=4)
+    assert scores(model).max() > 0.1
 
 
 @pytest.mark.parametrize("max_items", [8, 100])

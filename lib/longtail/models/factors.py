@@ -61,8 +61,8 @@ class FactorModel(Model):
             return start
         keys = read_arrays(last_night.root / "items.arrow")["keys"]
         _, now, then = np.intersect1d(block.keys, keys, return_indices=True)
-        moved = before.item_factors[then].any(axis=1)
-        start["factors"][now[moved]] = before.item_factors[then[moved]]
+        # A little of the random start stays, or a direction that has shrunk to 0 could never grow again.
+        start["factors"][now] = before.item_factors[then] + 0.1 * start["factors"][now]
         start["biases"][now] = before.item_biases[then]
         return start
 
