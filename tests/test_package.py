@@ -27,7 +27,7 @@ import os, sys
 class Witness:
     def find_spec(self, name, path, target=None):
         if name == "longtail.engine":
-            role = "executor" if "PYTHON_WORKER_FACTORY_SECRET" in os.environ else "driver"
+            role = "executor" if "pyspark.daemon" in sys.orig_argv else "driver"
             with open(os.path.join(sys.prefix, "witness.txt"), "a") as notes:
                 print(role, *path, file=notes)
 

@@ -99,6 +99,6 @@ class Standalone(ExitStack):
             return {}
 
     def executors_of(self, worker):
-        return list(
-            map(int, subprocess.run(["pgrep", "-P", str(worker.pid)], capture_output=True).stdout.split())
-        )
+        """By name: `spark-class` can leave a finished helper among a worker's children."""
+        command = ["pgrep", "-P", str(worker.pid), "-f", "CoarseGrainedExecutorBackend"]
+        return list(map(int, subprocess.run(command, capture_output=True).stdout.split()))

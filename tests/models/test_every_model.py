@@ -111,11 +111,7 @@ def test_a_disliked_item_does_not_pull_in_its_neighbours(tmp_path, name):
     pair = np.full((2, 18), X)
     pair[:, 0], pair[:, 6] = 5, [1, 5]
     frame = frame_of(np.vstack([pair, matrix]), timed=True)
-    settings = {
-        "models.item_knn.similarity": "cosine",
-        "models.ials.regularization": 0.3,
-        "models.ials.iterations": 8,
-    }
+    settings = {"models.item_knn.similarity": "cosine", "models.ials.iterations": 8}
     model = fit_all(build(tmp_path, frame), names=[name], settings=settings)[name]
     hater, fan = tops(model, 10)[0][:2]
     assert set(hater[:5]) == {1, 2, 3, 4, 5}
