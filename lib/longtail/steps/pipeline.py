@@ -67,13 +67,16 @@ def execute(step: str, request: Request, cluster: Cluster | None = None) -> Run:
         earlier = lake.runs()
         if basis and not (basis in earlier and all(basis.step(s) for s in steps if s not in missing)):
             raise LongtailError(f"another command removed work of run {basis.name} meanwhile; run again")
+        # Opening a run reads the new files, which counts as ingest.
+        began = time.perf_counter()
         run = open_run(lake, cluster, inputs, config, request.day, basis) if inputs else basis
         assert run
         context = Context(request, lake, run, config, cluster, confirm)
         try:
             for name in steps:
                 if not run.step(name):
-                    _perform(name, context, inputs)
+                    _perform(name, context, inputs, began)
+                    began = time.perf_counter()
         except InputError:
             if run not in earlier and not run.step("ingest"):
                 run.delete()
@@ -129,8 +132,7 @@ def _scope(missing: list[str], request: Request) -> str:
     return f"store {request.stores[0]}" if missing == ["publish"] and len(request.stores) == 1 else EVERYTHING
 
 
-def _perform(name: str, context: Context, inputs: Inputs | None) -> None:
-    began = time.perf_counter()
+def _perform(name: str, context: Context, inputs: Inputs | None, began: float) -> None:
     if name == "ingest":
         assert inputs
         record = ingest(context, inputs)
