@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from longtail.kernels.best import key_of, offer
+from longtail.kernels.best import entry_score, key_of, offer
 from longtail.kernels.compiled import helper, kernel
 from longtail.kernels.sparse import Rows
 from longtail.kernels.vectors import LANE, add_pair, prefetch
@@ -14,7 +14,7 @@ _PRODUCT, _JACCARD, _MSD, _PEARSON = range(4)
 FORMULAS = {"centered": _PRODUCT, "cosine": _PRODUCT, "jaccard": _JACCARD, "msd": _MSD, "pearson": _PEARSON}
 # Below this, a similarity is the rounding error of an exact zero.
 _NOISE = 1e-6
-_AHEAD, _LINES = 3, 4
+_AHEAD, _LINES = 4, 4
 
 
 def prepared(rows: Rows, measure: Measure) -> Rows:
@@ -58,13 +58,15 @@ def offer_neighbors(
     moments = np.zeros((width if formula == _PEARSON else 0, 5))
     touched = np.empty(width + 1, np.int32)
     indptr, indices, values = others
+    last = len(rows.indices) - 1
     for row in range(len(heaps)):
         work = count = 0
         for entry in range(rows.indptr[row], rows.indptr[row + 1]):
             mine, column = rows.values[entry], rows.indices[entry]
             start, stop = np.uint64(indptr[column]), np.uint64(indptr[column + 1])
             # Each column starts somewhere new in memory, so the coming ones are fetched early.
-            coming = indptr[rows.indices[min(entry + _AHEAD, len(rows.indices) - 1)]] // LANE
+            prefetch(indptr, rows.indices[min(entry + 4 * _AHEAD, last)] // LANE, (0,))
+            coming = indptr[rows.indices[min(entry + _AHEAD, last)]] // LANE
             for line in range(coming, coming + _LINES):
                 prefetch(indices, line, (0,))
                 prefetch(values, line, (0,))
@@ -88,12 +90,16 @@ def offer_neighbors(
                 for place, term in enumerate((left, right, left * left, right * right, left * right)):
                     moments[other, place] += term
 
+        floor = max(above, entry_score(heaps, row) - _NOISE)
         for position in range(count if work < width else width):
             found = touched[position] if work < width else position
             shared, similarity = np.float64(tallies[found, 0]), np.float64(tallies[found, 1])
+            tallies[found, 0] = tallies[found, 1] = 0
+            # Nearly all fall short of the heap. One test for that is predictable; the several below are not.
+            if formula == _PRODUCT and similarity * shared <= floor * (shared + shrinkage):
+                continue
             if shared == 0:
                 continue
-            tallies[found, 0] = tallies[found, 1] = 0
             if formula == _JACCARD:
                 similarity = shared / (
                     rows.indptr[row + 1] - rows.indptr[row] + other_lengths[found] - shared
@@ -109,6 +115,7 @@ def offer_neighbors(
                 similarity = min(similarity, 1.0) * shared / (shared + shrinkage)
                 if similarity > above and allowed[found]:
                     offer(heaps, row, key_of(similarity, label), supports, np.int32(shared))
+                    floor = max(above, entry_score(heaps, row) - _NOISE)
 
 
 @kernel(writes=("gram",))
