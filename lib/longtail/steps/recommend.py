@@ -22,7 +22,8 @@ def recommend(context: Context) -> Record:
     served = config.serve.model or run.result("evaluate")["served"]
     maker = ListMaker(plan.model(served, ratings), config.serve, config.rules).prepared(context.cluster)
     write = partial(_write_block, maker, run.folder / "recommendations")
-    totals = context.cluster.total("Recommending", write, ratings.blocks)
+    counts = context.cluster.map("Recommending", write, ratings.blocks)
+    totals = sum(counts[1:], counts[0])
 
     plain = config.serve.model_copy(update={"new_items": 0, "long_tail": 0})
     nobody = ratings.users(0).take(np.array([-1]))
