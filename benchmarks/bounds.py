@@ -1,4 +1,4 @@
-"""What two bounds cost: the cut of stored neighbour lists, and the cap on one user's links."""
+"""What the bounds cost: the cut of stored neighbour lists, the head of `ease`, and the cap on links."""
 
 import argparse
 from pathlib import Path
@@ -15,15 +15,28 @@ UNBOUNDED = 10**9
 
 def neighbor_cut(data: Path) -> None:
     print("| data | stored neighbours | item_knn RMSE | user_knn RMSE |\n|---|---|---|---|")
-    for dataset in (dataset for dataset in DATASETS.values() if dataset.scale):
-        train, test = write_folds(dataset, data)[0]
+    splits = {name: write_folds(dataset, data)[0] for name, dataset in DATASETS.items() if dataset.scale}
+    # The public sets are too small for the default to cut anything.
+    splits["generated"] = generated("square", "train"), generated("square", "test")
+    for source, (train, test) in splits.items():
         for label, cut in {"all": UNBOUNDED, "default": "", "1,000": 1000, "300": 300}.items():
             errors = ours.compare(train, test, KNN, [f"models.{name}.stored_neighbors={cut}" for name in KNN])
             print(
-                f"| {dataset.name} | {label} |",
+                f"| {source} | {label} |",
                 *(f"{errors[name]['rmse']:.4f} |" for name in KNN),
                 flush=True,
             )
+
+
+def ease_head(data: Path) -> None:
+    print("\n| data | recall@10 of ease: default head | all items |\n|---|---|---|")
+    for name, dataset in DATASETS.items():
+        train, test = write_folds(dataset, data)[0]
+        results = (
+            ours.compare(train, test, ["ease"], [f"evaluation.max_users={UNBOUNDED}", *limit])["ease"]
+            for limit in ([], ["models.ease.max_items=30000"])
+        )
+        print(f"| {name} |", *(f"{result['recall@10']:.4f} |" for result in results), flush=True)
 
 
 def link_cap() -> None:
@@ -44,5 +57,7 @@ def link_cap() -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds one folder for each data set")
-    neighbor_cut(parser.parse_args().data)
+    data = parser.parse_args().data
+    neighbor_cut(data)
+    ease_head(data)
     link_cap()

@@ -18,8 +18,8 @@ from longtail.steps.compare import compare as compare_step
 
 def compare(train: Path, test: Path, models: Sequence[str], settings: Sequence[str] = ()) -> dict[str, Any]:
     """What `longtail compare --test` prints, on one Spark session for all calls. A setting is `KEY=VALUE`."""
-    # Only errors are wanted, so just one user's list is made.
-    config = load_config(assignments=[*settings, "evaluation.max_users=1"])
+    # Mostly errors alone are wanted, so just one user's list is made unless a setting asks for more.
+    config = load_config(assignments=["evaluation.max_users=1", *settings])
     scratch = Location.parse(tempfile.gettempdir())
     return compare_step(
         spark_cluster(config.spark), config, [str(train)], None, models, str(test), None, scratch
