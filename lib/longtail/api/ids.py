@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from longtail.api.workspace import is_spark
 from longtail.data import names
+from longtail.data.frames import arrow_column
 from longtail.data.ids import id_strings
 from longtail.data.settings import InputSettings
 from longtail.errors import InputError
@@ -18,10 +19,7 @@ Role = Literal["user", "item"]
 def text_ids(values: Iterable[Any]) -> pa.Array:
     """A missing id is null."""
     column = values if isinstance(values, pd.Series | pd.Index) else pd.Series(list(values), dtype=object)
-    try:
-        return id_strings(pa.array(column, from_pandas=True))
-    except (pa.ArrowException, OverflowError):  # Mixed types, or integers past 64 bits.
-        return pa.array(column.astype("string"), pa.string(), from_pandas=True)
+    return id_strings(arrow_column(column))
 
 
 def distinct_ids(given: Any, settings: InputSettings, role: Role) -> pa.Array:

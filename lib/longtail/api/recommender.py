@@ -14,7 +14,7 @@ from longtail.config import Config, config_from, load_config
 from longtail.engine.ratings import Ratings
 from longtail.engine.splits import Split, settle_method
 from longtail.errors import InputError
-from longtail.kernels.sparse import Rows, pointers
+from longtail.kernels.sparse import Rows
 from longtail.lake.location import Location
 from longtail.lake.runs import FORMAT, read_record
 from longtail.lists.making import ListMaker
@@ -129,9 +129,7 @@ class Recommender:
                 raise InputError(f"there is no item {ids.filter(parts[0] < 0)[0].as_py()!r}")
 
         def write(job: tuple[int, np.ndarray]) -> None:
-            neighbors, scores = model.related(job[1], ratings.catalogue, n)
-            real = neighbors >= 0
-            rows = Rows(pointers(real.sum(axis=1)), neighbors[real], scores[real].astype(np.float32))
+            rows = Rows.from_lists(*model.related(job[1], ratings.catalogue, n))
             (result / f"{job[0]:05}.parquet").write_table(similar_items(ratings, job[1], rows))
 
         self._workspace.cluster.map("Finding neighbours", write, enumerate(parts))

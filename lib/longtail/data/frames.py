@@ -6,7 +6,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from longtail.data.ids import id_strings
 from longtail.data.layout import find_layout
 from longtail.data.paths import find_files
 from longtail.data.settings import InputSettings
@@ -14,8 +13,6 @@ from longtail.data.survey import InputFile
 from longtail.engine.cluster import Cluster, SparkCluster
 from longtail.errors import InputError
 from longtail.lake.location import Location
-
-__all__ = ["frame_source", "id_strings", "query_files"]
 
 
 def frame_source(frame: Any, folder: Location) -> str:
@@ -31,18 +28,20 @@ def frame_source(frame: Any, folder: Location) -> str:
     return str(place)
 
 
+def arrow_column(column: Any) -> pa.Array:
+    try:
+        return pa.array(column, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # Mixed types, or integers past 64 bits.
+        return pa.array(column.astype("string"), pa.string(), from_pandas=True)
+
+
 def _from_pandas(frame: Any) -> pa.Table:
     import pandas as pd
 
     counted = frame.index.names == [None] and frame.index.equals(pd.RangeIndex(len(frame)))
     if not counted and not set(frame.index.names) & set(frame.columns):
         frame = frame.reset_index(allow_duplicates=True)
-    columns = []
-    for _, column in frame.items():
-        try:
-            columns.append(pa.array(column, from_pandas=True))
-        except (pa.ArrowException, OverflowError):  # Mixed types, or integers past 64 bits.
-            columns.append(pa.array(column.astype("string"), pa.string(), from_pandas=True))
+    columns = [arrow_column(column) for _, column in frame.items()]
     return pa.table(columns, names=[str(name) for name in frame.columns])
 
 

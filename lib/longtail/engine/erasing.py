@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from longtail.engine.cluster import Cluster
-from longtail.engine.ratings import Ratings
+from longtail.engine.ratings import EXCLUDED, Ratings
 from longtail.engine.shards import Shards, rows_of
 from longtail.lake.arrays import Arrays
 
@@ -14,7 +14,7 @@ from longtail.lake.arrays import Arrays
 def erase_from_ratings(cluster: Cluster, ratings: Ratings, forgotten: np.ndarray) -> tuple[int, int]:
     """Returns how many users are blank, and how many ratings are left."""
     models = [part for model in (ratings.folder / "models").children() for part in model.children()]
-    by_user = [ratings.stored("user"), ratings.layer("excluded")]
+    by_user = [ratings.stored("user"), ratings.layer(EXCLUDED)]
     by_user += [ratings.shards("user", part) for part in models if part.name.startswith("user")]
     stored = [shards for shards in by_user if shards.folder.exists()]
     users, left = cluster.total(

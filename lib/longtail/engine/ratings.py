@@ -30,6 +30,8 @@ from longtail.lake.location import Location
 Side = Literal["user", "item"]
 OTHER_SIDE: dict[Side, Side] = {"user": "item", "item": "user"}
 TIE_SEED = 1 << 40
+EXCLUDED = "excluded"
+"""The layer of per-user exclusions."""
 
 
 def home_blocks(keys: np.ndarray, blocks: int) -> np.ndarray:

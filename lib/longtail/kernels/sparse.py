@@ -51,6 +51,12 @@ class Rows(NamedTuple):
     def one_each(cls, columns: np.ndarray) -> Rows:
         return cls(np.arange(len(columns) + 1), columns.astype(np.int32), np.ones(len(columns), np.float32))
 
+    @classmethod
+    def from_lists(cls, columns: np.ndarray, values: np.ndarray) -> Rows:
+        """From two tables of one shape, in which column -1 is an empty place."""
+        real = columns >= 0
+        return cls(pointers(real.sum(axis=1)), columns[real], values[real].astype(np.float32))
+
     @property
     def height(self) -> int:
         return len(self.indptr) - 1

@@ -12,16 +12,15 @@ from longtail.engine.ratings import Ratings
 from longtail.engine.shards import Shards, rows_of
 from longtail.errors import InputError
 from longtail.kernels.picking import pick_lists
-from longtail.kernels.sparse import Rows, pointers
+from longtail.kernels.sparse import Rows
 from longtail.lake.location import Location
 from longtail.lists.rules import Rules
 from longtail.lists.settings import MAX_LIST, RulesSettings
-from longtail.lists.tables import similar_items
+from longtail.lists.tables import ROW_GROUP, similar_items
 from longtail.models.model import Model, Plan, fit_models
 from longtail.models.neighborhoods import MeasureSettings
 
 _DEPTH_UNDER_CAP = 10
-_ROW_GROUP = 250_000
 _CONTENT_LINKS = 2000
 
 
@@ -92,7 +91,7 @@ def store_similar_items(
             neighbors, supports = neighbors.where(kept), supports[kept]
         table = similar_items(ratings, np.arange(*ratings.item_bounds[block : block + 2]), neighbors)
         table = table.append_column("support", pa.array(supports))
-        (folder / f"part-{block:05}.parquet").write_table(table, _ROW_GROUP)
+        (folder / f"part-{block:05}.parquet").write_table(table, ROW_GROUP)
         return len(table)
 
     rows = cluster.total("Writing similar items", write, ratings.blocks)
@@ -132,9 +131,7 @@ def related_items(model: Model, item: int, rule_settings: RulesSettings, n: int)
 
 
 def _nearest(model: Model, items: np.ndarray, rules: Rules, depth: int) -> Rows:
-    neighbors, scores = model.related(items, rules.allowed, depth)
-    real = neighbors >= 0
-    return Rows(pointers(real.sum(axis=1)), neighbors[real], scores[real].astype(np.float32))
+    return Rows.from_lists(*model.related(items, rules.allowed, depth))
 
 
 def _under_cap(neighbors: Rows, rules: Rules, k: int) -> np.ndarray:

@@ -11,15 +11,12 @@ import pyarrow.compute as pc
 from longtail.data import names
 from longtail.data.catalog import column_flags, column_labels
 from longtail.data.ids import one_chunk
-from longtail.engine.ratings import Ratings, Users
+from longtail.engine.ratings import EXCLUDED, Ratings, Users
 from longtail.engine.shards import rows_of
 from longtail.errors import InputError
 from longtail.kernels.sparse import Rows
 from longtail.lake.arrays import read_arrays, write_arrays
 from longtail.lists.settings import MAX_LIST, RulesSettings
-
-EXCLUDED = "excluded"
-"""The layer of per-user exclusions."""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,9 @@ from longtail.engine.ratings import Ratings, Users
 from longtail.kernels.sparse import Rows, pointers
 from longtail.lists.making import ListMaker
 
+ROW_GROUP = 250_000
+"""Rows per Parquet row group: what a lookup reads."""
+
 
 def named(numbers: np.ndarray, ids: pa.Array) -> pa.DictionaryArray:
     used = np.zeros(len(ids), bool)

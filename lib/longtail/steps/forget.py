@@ -17,11 +17,10 @@ from longtail.kernels.hashing import hash_ids
 from longtail.lake.leases import EVERYTHING, lease
 from longtail.lake.location import Location
 from longtail.lake.runs import Lake, Run, read_record
+from longtail.lists.tables import ROW_GROUP
 from longtail.report.page import write_report
 from longtail.steps.context import Request
 from longtail.steps.publish import known_stores, send
-
-_ROW_GROUP = 250_000
 
 
 def forget(request: Request, user_ids: pa.Array, cluster: Cluster | None = None) -> int:
@@ -81,4 +80,4 @@ def _erase_from_file(forgotten: np.ndarray, file: Location) -> None:
     table = file.read_table(dictionaries=["user_id", "item_id"]).unify_dictionaries()
     if len(left := without_users(table, forgotten)) < len(table):
         # As plain text, or the erased ids would stay in the file's dictionary.
-        file.write_table(left.set_column(0, "user_id", left["user_id"].cast(pa.string())), _ROW_GROUP)
+        file.write_table(left.set_column(0, "user_id", left["user_id"].cast(pa.string())), ROW_GROUP)

@@ -13,13 +13,12 @@ from longtail.data.lists import read_pairs
 from longtail.engine.building import Source, build_ratings
 from longtail.engine.cluster import Sums
 from longtail.engine.loading import history_sources
-from longtail.engine.ratings import Ratings
+from longtail.engine.ratings import EXCLUDED, Ratings
 from longtail.engine.splits import settle_method
 from longtail.kernels.merge import NO_TIME
 from longtail.lake.location import Location
 from longtail.lake.runs import Record
 from longtail.lists.related import check_source
-from longtail.lists.rules import EXCLUDED
 from longtail.lists.tables import named
 from longtail.steps.context import Context
 from longtail.steps.inputs import Inputs, history_of

@@ -11,10 +11,8 @@ from longtail.engine.cluster import Sums
 from longtail.lake.location import Location
 from longtail.lake.runs import Record
 from longtail.lists.making import ListMaker
-from longtail.lists.tables import recommendations
+from longtail.lists.tables import ROW_GROUP, recommendations
 from longtail.steps.context import Context
-
-_ROW_GROUP = 250_000
 
 
 def recommend(context: Context) -> Record:
@@ -46,7 +44,7 @@ def _write_block(maker: ListMaker, folder: Location, block: int) -> Sums:
     totals = Sums(rows=0, users=0, model_rows=0, new_rows=0, non_finite=0)
     with (folder / f"part-{block:05}.parquet").create() as stream:
         writer = None
-        for rows, some in users.batches(_ROW_GROUP // maker.serve.n, len(users.rows.values)):
+        for rows, some in users.batches(ROW_GROUP // maker.serve.n, len(users.rows.values)):
             table = recommendations(maker, some, ids.take(rows))
             writer = writer or pq.ParquetWriter(stream, table.schema, store_schema=False)
             writer.write_table(table)
