@@ -32,7 +32,7 @@ def test_a_cluster_that_loses_an_executor_and_a_worker_gives_the_local_results(s
             *(
                 "--conf",
                 "spark.ui.enabled=false",
-                REPOSITORY / "jobs" / "recommend.py",
+                REPOSITORY / "jobs" / "run.py",
                 tmp_path / "ratings.csv",
             ),
             *("--out", remote.path.as_uri(), *flags.split()),
@@ -59,7 +59,7 @@ def test_a_cluster_that_loses_an_executor_and_a_worker_gives_the_local_results(s
     assert (application["name"], application["memoryperexecutor"]) == ("submitted", 600)
     assert len(set(re.findall(r"Lost executor (\d+)", log.read_text()))) == 2
     assert remote.history() == shop.lake.history()
-    assert remote.lists(run.name) == shop.lake.lists()
+    assert remote.lists() == shop.lake.lists()
     there, here = (
         [row["score"] for row in lake.rows("recommendations", run.name)] for lake in (remote, shop.lake)
     )

@@ -3,7 +3,7 @@
 import platform
 from dataclasses import asdict
 from datetime import UTC, date, datetime
-from importlib.metadata import version
+from importlib.metadata import distributions
 
 from longtail import progress
 from longtail.data.history import History
@@ -113,7 +113,7 @@ def _manifest(context: Context, verdict: Record) -> Record:
         "served": steps["recommend"]["served"],
         "config": context.config.storable(),
         "inputs": request["fingerprints"],
-        "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
+        "versions": _versions(),
         "counts": {
             **{name: steps["ingest"][name] for name in ("rows", "rejected", "ratings", "users", "items")},
             "recommendations": steps["recommend"]["rows"],
@@ -122,3 +122,9 @@ def _manifest(context: Context, verdict: Record) -> Record:
         "timings": {name: step["seconds"] for name, step in steps.items()},
         "gate": verdict,
     }
+
+
+def _versions() -> dict[str, str | None]:
+    """None for a package that was shipped without its metadata, as Spark ships its own pyspark."""
+    found = {name: next((one.version for one in distributions(name=name)), None) for name in _PACKAGES}
+    return {"python": platform.python_version(), **found}
