@@ -11,11 +11,13 @@ from longtail.engine.session import SparkSettings, start_spark
 
 KNN = ["item_knn", "user_knn"]
 UNBOUNDED = 10**9
+Splits = dict[str, tuple[Path, Path]]
+"""A train and a test file, by the name of the data."""
 
 
-def neighbor_cut(data: Path) -> None:
+def neighbor_cut(public: Splits) -> None:
     print("| data | stored neighbours | item_knn RMSE | user_knn RMSE |\n|---|---|---|---|")
-    splits = {name: write_folds(dataset, data)[0] for name, dataset in DATASETS.items() if dataset.scale}
+    splits = {name: files for name, files in public.items() if DATASETS[name].scale}
     # The public sets are too small for the default to cut anything.
     splits["generated"] = generated("square", "train"), generated("square", "test")
     for source, (train, test) in splits.items():
@@ -28,10 +30,9 @@ def neighbor_cut(data: Path) -> None:
             )
 
 
-def ease_head(data: Path) -> None:
+def ease_head(public: Splits) -> None:
     print("\n| data | recall@10 of ease: default head | all items |\n|---|---|---|")
-    for name, dataset in DATASETS.items():
-        train, test = write_folds(dataset, data)[0]
+    for name, (train, test) in public.items():
         results = (
             ours.compare(train, test, ["ease"], [f"evaluation.max_users={UNBOUNDED}", *limit])["ease"]
             for limit in ([], ["models.ease.max_items=30000"])
@@ -58,6 +59,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds one folder for each data set")
     data = parser.parse_args().data
-    neighbor_cut(data)
-    ease_head(data)
+    first_folds = {name: write_folds(dataset, data)[0] for name, dataset in DATASETS.items()}
+    neighbor_cut(first_folds)
+    ease_head(first_folds)
     link_cap()
