@@ -16,13 +16,13 @@ from longtail.dataset.splits import Split, SplitSettings
 from longtail.errors import InputError
 from longtail.evaluation.gate import GateSettings
 from longtail.evaluation.settings import EvaluationSettings
+from longtail.feedback import Feedback
 from longtail.history.version import HistorySettings
 from longtail.lake.location import Location
 from longtail.models.base import Plan
 from longtail.models.registry import MODELS, default_models, known_model, model_class
 from longtail.outputs.settings import ListName, ListSettings, RulesSettings, ServeSettings
 from longtail.outputs.similar_items import SimilaritiesSettings
-from longtail.readers.feedback import Feedback
 from longtail.readers.infer.values import word
 from longtail.readers.settings import InputSettings, ItemsSettings, UsersSettings
 from longtail.settings import Names, Section

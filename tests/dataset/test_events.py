@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from longtail.dataset.events import Events
 from longtail.dataset.ratings import SEEN
 from longtail.dataset.splits import HELD, Split, hold_out
-from longtail.readers.feedback import Feedback
+from longtail.feedback import Feedback
 from tests.dataset.matrices import COUNTS, HERE, build
 
 WEIGHTS = {"view": 1, "purchase": 5, "refund": 5, "dislike": -5, "impression": 0}

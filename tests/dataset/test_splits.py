@@ -5,7 +5,7 @@ from numpy.testing import assert_array_equal
 from longtail.dataset.build_blocks import EngineSettings
 from longtail.dataset.splits import HELD, Split, fold, hold_out, sample_users, settle_method
 from longtail.errors import InputError
-from longtail.readers.feedback import Feedback
+from longtail.feedback import Feedback
 from tests.dataset.matrices import COUNTS, HERE, build, frame_of, matrix_of, planted
 from tests.kernels.dense import dense_of, rows_of
 

@@ -15,9 +15,9 @@ from longtail.history.rejects import write_rejects
 from longtail.history.update import update_history
 from longtail.history.version import HistorySettings, HistoryVersion
 from longtail.lake.location import Location
-from longtail.readers.infer.times import NO_TIME
 from longtail.readers.settings import InputSettings
 from longtail.readers.survey import survey
+from longtail.times import NO_TIME
 
 NEW_YEAR, DAY = 1_704_067_200, 86_400
 CLICKS = "user,item,timestamp"

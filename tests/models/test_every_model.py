@@ -11,12 +11,12 @@ from longtail.dataset.splits import Split, hold_out
 from longtail.errors import InputError
 from longtail.evaluation.predictions import predict_held_out
 from longtail.evaluation.results import all_metrics, details
+from longtail.feedback import Feedback
 from longtail.models.base import Model, fit_models
 from longtail.models.registry import MODELS
 from longtail.outputs.settings import ServeSettings
 from longtail.outputs.tables import recommendations
 from longtail.outputs.user_lists import ListMaker
-from longtail.readers.feedback import Feedback
 from tests.dataset.matrices import (
     COUNTS,
     HERE,

@@ -6,16 +6,17 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from longtail.arrays import compacted
 from longtail.compute.cluster import Cluster
 from longtail.errors import InputError
 from longtail.lake.location import Location
 from longtail.readers.cleaning import clean
 from longtail.readers.dataframes import query_files
 from longtail.readers.infer.scale import Evidence, decide_feedback
-from longtail.readers.infer.times import NO_TIME
 from longtail.readers.settings import InputSettings
 from longtail.readers.survey import survey
-from longtail.readers.tally import compacted, tally
+from longtail.readers.tally import tally
+from longtail.times import NO_TIME
 
 HEADER = "user,item,rating,timestamp"
 ROWS = [

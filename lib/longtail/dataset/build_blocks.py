@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
+from longtail.arrays import one_chunk
 from longtail.compute.cluster import Cluster
 from longtail.dataset.gather import Scattered, gather
 from longtail.dataset.item_features import ItemFeatures
@@ -17,12 +18,11 @@ from longtail.dataset.ratings import Ratings
 from longtail.dataset.scatter import RowSource, bundled, scatter, scatter_users
 from longtail.dataset.store_blocks import store_ratings
 from longtail.errors import InputError
+from longtail.feedback import Feedback
 from longtail.kernels.hashing import hash_ids
 from longtail.kernels.sparse import Rows, pointers
 from longtail.lake.arrays import read_arrays, write_arrays
 from longtail.lake.location import Location
-from longtail.readers.feedback import Feedback
-from longtail.readers.ids import one_chunk
 from longtail.settings import Section
 
 _ONE_TASK_RATINGS = 2_000_000

@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from longtail.arrays import matches, one_chunk, to_numpy
 from longtail.errors import InputError
 from longtail.readers.attributes import FALSE, TRUE, cell_at, column_flags, column_labels
-from longtail.readers.ids import one_chunk
 from longtail.readers.infer import names
-from longtail.readers.infer.numbers import is_missing, matches, parse_numbers, to_numpy, two_way_number
+from longtail.readers.infer.numbers import is_missing, parse_numbers, two_way_number
 from longtail.readers.settings import AttributesSettings, ItemsSettings, UsersSettings
 
 _log = logging.getLogger(__name__)

@@ -25,12 +25,12 @@ from pydantic import TypeAdapter
 from longtail.dataset.events import Events
 from longtail.dataset.shards import Shards, rows_of
 from longtail.dataset.users import Users
+from longtail.feedback import Feedback
 from longtail.kernels.hashing import hash_ids
 from longtail.kernels.merge import NO_TIME
 from longtail.kernels.sparse import Rows
 from longtail.lake.arrays import Arrays, read_arrays
 from longtail.lake.location import Location
-from longtail.readers.feedback import Feedback
 
 Side = Literal["user", "item"]
 OTHER_SIDE: dict[Side, Side] = {"user": "item", "item": "user"}

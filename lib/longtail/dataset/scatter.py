@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from longtail.arrays import one_chunk
 from longtail.dataset.events import NO_ORDER
 from longtail.dataset.ratings import blocks_of_keys
 from longtail.kernels.hashing import hash_ids
 from longtail.kernels.sparse import group
 from longtail.lake.arrays import Arrays, write_arrays, write_pieces
 from longtail.lake.location import Location
-from longtail.readers.ids import one_chunk
 
 MAIN = "ratings"
 """The layer of the ratings that models are fitted on."""

@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from longtail.arrays import one_chunk
 from longtail.dataset.build_blocks import Catalog
 from longtail.dataset.ratings import Ratings, blocks_of_keys
 from longtail.dataset.users import USER_FEATURES
 from longtail.kernels.hashing import hash_ids
 from longtail.kernels.sparse import Rows, group
-from longtail.readers.ids import one_chunk
 
 
 def positions_by_block(ratings: Ratings, ids: pa.Array) -> Iterator[tuple[int, np.ndarray]]:

@@ -17,7 +17,7 @@ from longtail.history.ledger import Delivery, Part
 from longtail.history.parts import column, read_part
 from longtail.history.tasks import ROW_BYTES, spread
 from longtail.lake.location import Location
-from longtail.readers.infer.times import DAY, end_of
+from longtail.times import DAY, end_of
 
 _SAMPLE_ROWS = 1_000_000
 

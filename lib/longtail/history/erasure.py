@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from longtail.arrays import one_chunk
 from longtail.compute.cluster import Cluster
 from longtail.history.claims import CLAIMS_FILE, Claims
 from longtail.history.forgotten import is_forgotten, rejects_without_users, signature
@@ -14,8 +15,7 @@ from longtail.history.ledger import Ledger, Part
 from longtail.history.parts import is_blank, read_part, rewrite_part
 from longtail.history.tasks import ROW_BYTES, spread
 from longtail.lake.location import Location
-from longtail.readers.ids import one_chunk
-from longtail.readers.infer.times import NO_TIME
+from longtail.times import NO_TIME
 
 
 def erase_users(cluster: Cluster, folder: Location, ledger: Ledger, forgotten: np.ndarray) -> None:

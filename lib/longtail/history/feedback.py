@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from longtail.errors import InputError
+from longtail.feedback import Feedback
 from longtail.history.ledger import Delivery, Ledger
-from longtail.readers.feedback import Feedback
 from longtail.readers.infer.scale import Evidence, decide_feedback
 from longtail.readers.settings import InputSettings
 

@@ -6,8 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from longtail.readers.ids import one_chunk
-from longtail.readers.infer.numbers import to_numpy
+from longtail.arrays import one_chunk, to_numpy
 
 # A malformed row has no known user column, so it goes if the id is among its fields, however they are split.
 _FIELD_BREAKS = (r"[^\pL\pN_.@-]+", r'[\s,;|:"{}]+', r'\s*(?:[,;|\t"]|::)\s*', r"\s*,\s*", r"\s*\t\s*", '"')

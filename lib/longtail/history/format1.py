@@ -12,6 +12,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from longtail.compute.cluster import Cluster
+from longtail.feedback import Feedback
 from longtail.history.arrivals import by_export, export_of
 from longtail.history.forgotten import signature
 from longtail.history.ledger import DeliveredFile, Ledger
@@ -20,7 +21,6 @@ from longtail.history.staging import Reading, new_delivery, stage
 from longtail.history.tasks import ROW_BYTES
 from longtail.lake.location import DamagedFileError, Location
 from longtail.readers.cleaning import REJECTS, Cleaned
-from longtail.readers.feedback import Feedback
 
 
 class ListedFile(BaseModel, frozen=True):

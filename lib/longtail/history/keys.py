@@ -8,11 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from longtail.arrays import one_chunk, to_numpy
 from longtail.history.parts import REQUIRED, column
 from longtail.kernels.hashing import hash_ids
-from longtail.readers.ids import one_chunk
-from longtail.readers.infer.numbers import to_numpy
-from longtail.readers.infer.times import NO_TIME
+from longtail.times import NO_TIME
 
 COMPARED = (*REQUIRED, "event", "order_id", "event_id")
 _ONE = np.uint64(1)

@@ -10,11 +10,11 @@ from typing import Literal
 from pydantic import BaseModel, JsonValue, ValidationError
 
 from longtail.errors import InputError
+from longtail.feedback import Feedback
 from longtail.history.audit import Profile
 from longtail.lake.location import DamagedFileError, Location
-from longtail.readers.feedback import Feedback
-from longtail.readers.infer.times import NO_TIME, end_of
 from longtail.readers.tally import Tally
+from longtail.times import NO_TIME, end_of
 
 State = Literal["waiting", "accepted", "held", "dropped"]
 """A delivery waits until a run's date reaches its rows and audits it."""

@@ -7,12 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from longtail.arrays import compacted, one_chunk, to_numpy
 from longtail.history.ledger import Part
 from longtail.lake.location import Location
-from longtail.readers.ids import one_chunk
-from longtail.readers.infer.numbers import to_numpy
-from longtail.readers.infer.times import NO_TIME
-from longtail.readers.tally import compacted
+from longtail.times import NO_TIME
 
 REQUIRED = ("user_id", "item_id", "value", "timestamp")
 OPTIONAL = ("event", "order_id", "event_id", "title")

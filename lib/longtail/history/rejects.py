@@ -10,12 +10,12 @@ import pyarrow.parquet as pq
 
 from longtail.compute.cluster import Cluster
 from longtail.errors import InputError
+from longtail.feedback import Feedback
 from longtail.history.ledger import Delivery, Part
 from longtail.history.parts import column, read_part
 from longtail.history.tasks import ROW_BYTES, spread
 from longtail.lake.location import Location
 from longtail.readers.cleaning import REJECTS, joined
-from longtail.readers.feedback import Feedback
 
 _SCHEMA = REJECTS.insert(0, pa.field("file", pa.string()))
 

@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from longtail.arrays import compacted
 from longtail.compute.cluster import Cluster
 from longtail.errors import InputError
 from longtail.history.arrivals import SCAN_SPEEDUP, NamedFile, slot_of
@@ -24,7 +25,7 @@ from longtail.lake.location import Location
 from longtail.readers.cleaning import Cleaned, clean
 from longtail.readers.formats import table
 from longtail.readers.infer.layout import Wide
-from longtail.readers.tally import Tally, compacted, tally
+from longtail.readers.tally import Tally, tally
 
 PART_ROWS = 4_000_000
 _PART_BYTES = 160 << 20

@@ -11,15 +11,15 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
+from longtail.arrays import compacted
+from longtail.feedback import Feedback
 from longtail.history.claims import Selection, replay
 from longtail.history.ledger import Delivery, Ledger, Part
 from longtail.history.parts import REQUIRED, column, is_blank, read_part
 from longtail.history.rejects import is_out_of_scale
 from longtail.lake.location import Location
-from longtail.readers.feedback import Feedback
-from longtail.readers.infer.times import DAY, NO_TIME, end_of
-from longtail.readers.tally import compacted
 from longtail.settings import Section
+from longtail.times import DAY, NO_TIME, end_of
 
 _FOR_BLOCKS = (*REQUIRED, "event", "order_id", "title")
 

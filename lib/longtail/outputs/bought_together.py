@@ -18,12 +18,12 @@ from longtail.dataset.events import NO_ORDER, Events
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.shards import rows_of
 from longtail.dataset.store_blocks import store_ratings
+from longtail.feedback import Feedback
 from longtail.kernels.sparse import Rows, group
 from longtail.lake.location import Location
 from longtail.outputs.rules import Rules, union
 from longtail.outputs.similar_items import write_neighbors
-from longtail.readers.feedback import Feedback
-from longtail.readers.infer.times import DAY
+from longtail.times import DAY
 
 _POPULARITY_POWER = 0.2
 # An order weighs less the more items it has, as it then says less about each pair, and the older it is.

@@ -12,10 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from longtail.arrays import matches, one_chunk, to_numpy
 from longtail.errors import InputError
 from longtail.readers.attributes import FALSE, TRUE
-from longtail.readers.ids import one_chunk
-from longtail.readers.infer.numbers import is_missing, matches, parse_numbers, to_numpy
+from longtail.readers.infer.numbers import is_missing, parse_numbers
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

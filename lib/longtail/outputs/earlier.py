@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from longtail.arrays import one_chunk
 from longtail.dataset.ratings import Ratings, blocks_of_keys
 from longtail.dataset.users import Users
 from longtail.kernels.hashing import hash_ids
@@ -17,7 +18,6 @@ from longtail.kernels.sparse import Rows
 from longtail.lake.runs import Run
 from longtail.outputs.output import Output
 from longtail.outputs.user_lists import OTHER_SOURCES, Lists
-from longtail.readers.ids import one_chunk
 
 
 def positions_in(sorted_keys: np.ndarray, keys: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from longtail.dataset.shards import rows_of
 from longtail.dataset.timeline import newest_time, sampled_times
 from longtail.kernels.sparse import Rows
 from longtail.lake.arrays import read_arrays, write_arrays
-from longtail.readers.infer.times import DAY
+from longtail.times import DAY
 
 _SHORTEST_HALF_LIFE = 7
 # In a slow shop, the half-life grows until it covers this share of the ratings, and this many.

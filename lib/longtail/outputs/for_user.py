@@ -24,8 +24,8 @@ from longtail.outputs.scope import Scope
 from longtail.outputs.settings import ListSettings
 from longtail.outputs.tables import ROW_GROUP, lists_table
 from longtail.outputs.user_lists import CONTROL, ListMaker, Lists
-from longtail.readers.infer.times import DAY
 from longtail.readers.infer.values import word
+from longtail.times import DAY
 
 _CHUNK_PLACES = 2_000_000
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from longtail.arrays import one_chunk
 from longtail.dataset.ratings import EXCLUDED, SEEN, Ratings
 from longtail.dataset.shards import rows_of
 from longtail.dataset.user_rows import positions_by_block
@@ -22,7 +23,6 @@ from longtail.lake.arrays import read_arrays, write_arrays
 from longtail.outputs.settings import MAX_LIST, RulesSettings
 from longtail.readers.attributes import cell_at, column_flags, column_labels
 from longtail.readers.id_lists import read_ids, read_pairs
-from longtail.readers.ids import one_chunk
 from longtail.readers.infer import names
 
 _FILE = "rules.arrow"

@@ -18,6 +18,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from longtail.arrays import one_chunk
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.shards import Shards
 from longtail.dataset.users import Users
@@ -26,7 +27,6 @@ from longtail.lake.arrays import read_arrays, write_arrays
 from longtail.lake.location import Location
 from longtail.outputs.conditions import MAX_SEGMENTS, Condition, Segments, find_column
 from longtail.outputs.settings import ListSettings
-from longtail.readers.ids import one_chunk
 from longtail.readers.infer.values import word
 
 MAX_AUDIENCE_ITEMS = 10_000

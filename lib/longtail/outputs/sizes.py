@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from longtail.arrays import one_chunk
 from longtail.compute.cluster import Cluster
 from longtail.history.keys import combined
 from longtail.history.tasks import ROW_BYTES, spread
@@ -16,7 +17,6 @@ from longtail.lake.location import Location
 from longtail.lake.results import OutputSize
 from longtail.lake.runs import Run
 from longtail.outputs.output import Output
-from longtail.readers.ids import one_chunk
 
 _SAMPLE_PLACES = 200_000
 _SAMPLE_STEPS = 1 << 20

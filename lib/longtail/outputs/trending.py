@@ -14,7 +14,7 @@ from longtail.outputs.rules import Rules
 from longtail.outputs.scope import Scope
 from longtail.outputs.settings import ListSettings
 from longtail.outputs.tables import ROW_GROUP
-from longtail.readers.infer.times import DAY
+from longtail.times import DAY
 
 _SLOWER = 8
 """The usual pace of an item is measured with a half-life this many times as long."""

@@ -9,25 +9,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from longtail.arrays import compact, compacted, one_chunk, to_numpy
 from longtail.compute.cluster import Cluster
 from longtail.config import Config
 from longtail.dataset.item_features import item_features, user_features
 from longtail.errors import InputError
+from longtail.feedback import Feedback
 from longtail.history.rejects import as_rejects, is_out_of_scale
 from longtail.readers.cleaning import clean
 from longtail.readers.dataframes import as_files
-from longtail.readers.feedback import Feedback
-from longtail.readers.ids import compact, ids_matching, one_chunk
+from longtail.readers.ids import ids_matching
 from longtail.readers.infer.layout import Layout, Wide, blaming
 from longtail.readers.infer.names import listed
-from longtail.readers.infer.numbers import to_numpy
 from longtail.readers.infer.scale import Evidence, decide_feedback
-from longtail.readers.infer.times import NO_TIME
 from longtail.readers.infer.values import weight_of
 from longtail.readers.items import Kind, read_catalog, read_users, refuse_unmatched
 from longtail.readers.settings import InputSettings
 from longtail.readers.survey import InputFile, is_query, source_name, survey
-from longtail.readers.tally import compacted, tally
+from longtail.readers.tally import tally
+from longtail.times import NO_TIME
 
 SAMPLE_ROWS = 2_000_000
 _FILES_DESCRIBED = 3

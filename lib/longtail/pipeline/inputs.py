@@ -10,6 +10,7 @@ from datetime import date
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from longtail.arrays import one_chunk
 from longtail.compute.cluster import Cluster
 from longtail.config import Config
 from longtail.dataset.build_blocks import Catalog
@@ -17,7 +18,6 @@ from longtail.dataset.sources import load_catalog, load_users
 from longtail.lake.location import Location
 from longtail.outputs.rules import GivenRules
 from longtail.outputs.scope import check_lists
-from longtail.readers.ids import one_chunk
 from longtail.readers.survey import InputFile, is_query, source_name, survey
 
 

@@ -22,7 +22,7 @@ from longtail.outputs.output import RECOMMENDATIONS, UNKNOWN_USER, Output, outpu
 from longtail.outputs.sizes import column_hashes
 from longtail.pipeline.context import Context, deliveries_of, history_of
 from longtail.pipeline.serving import Serving
-from longtail.readers.infer.times import end_of
+from longtail.times import end_of
 
 _SAMPLE_EVENTS = 500_000
 _SAMPLE_SEED = 77

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from longtail.arrays import one_chunk
 from longtail.dataset.ratings import Ratings
 from longtail.evaluation.results import estimate
 from longtail.history.audit import Profile
@@ -22,8 +23,7 @@ from longtail.lake.location import Location
 from longtail.lake.results import Estimate, EvaluateResult, RecommendResult
 from longtail.lake.runs import Run
 from longtail.outputs.lookup import Lookup
-from longtail.readers.ids import one_chunk
-from longtail.readers.infer.times import NO_TIME
+from longtail.times import NO_TIME
 
 _SAMPLE_ROWS = 300_000
 _SAMPLE_PARTS = 8

@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from longtail.arrays import matches, to_numpy
 from longtail.errors import InputError
 from longtail.readers.formats.table import as_text, lists_of
-from longtail.readers.infer.numbers import is_missing, matches, parse_numbers, to_numpy
+from longtail.readers.infer.numbers import is_missing, parse_numbers
 
 TRUE = ("true", "t", "yes", "y", "1", "1.0", "1,0", "in stock", "in_stock", "instock", "available")
 FALSE = (

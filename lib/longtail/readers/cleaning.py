@@ -8,16 +8,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from longtail.arrays import one_chunk, to_numpy
 from longtail.errors import InputError
 from longtail.readers import limits
 from longtail.readers.formats.delimited import Delimited
 from longtail.readers.formats.table import Batch, Span, as_text, is_list
-from longtail.readers.ids import check_length, encode_ids, ids_matching, one_chunk, without_point
+from longtail.readers.ids import check_length, encode_ids, ids_matching, without_point
 from longtail.readers.infer.layout import Layout, Long, Wide, blaming
 from longtail.readers.infer.names import TOTALS
-from longtail.readers.infer.numbers import parse_numbers, to_numpy
-from longtail.readers.infer.times import NO_TIME, UNREADABLE, parse_times
+from longtail.readers.infer.numbers import parse_numbers
+from longtail.readers.infer.times import UNREADABLE, parse_times
 from longtail.readers.infer.values import DEFAULT_EVENTS, RETURNS, word
+from longtail.times import NO_TIME
 
 REJECTS = pa.schema({"row": pa.int64(), "reason": pa.string(), "text": pa.string(), "user_id": pa.string()})
 _TEXT_CHARACTERS = 1000

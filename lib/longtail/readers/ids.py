@@ -8,17 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from longtail.arrays import matches, one_chunk, to_numpy
 from longtail.errors import InputError
 from longtail.readers import limits
-from longtail.readers.infer.numbers import filled, matches, to_numpy
+from longtail.readers.infer.numbers import filled
 
 _FLOAT_ID = r"^(-?\d+)\.0$"
-
-
-def one_chunk(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    if not isinstance(column, pa.ChunkedArray):
-        return column
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def id_strings(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -88,10 +83,3 @@ def check_length(ids: pa.Array) -> None:
 def ids_matching(ids: pa.DictionaryArray, pattern: str) -> np.ndarray:
     found = matches(ids.dictionary, pattern)
     return found[to_numpy(ids.indices)] if found.any() else np.zeros(len(ids), bool)
-
-
-def compact(column: pa.Array | pa.ChunkedArray) -> pa.DictionaryArray:
-    """Keep only the ids in use, in order of appearance. Parquet would store the others too."""
-    ids = one_chunk(column)
-    used = ids.indices.dictionary_encode()
-    return pa.DictionaryArray.from_arrays(used.indices, ids.dictionary.take(used.dictionary), safe=False)

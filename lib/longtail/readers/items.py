@@ -8,16 +8,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from longtail.arrays import matches, one_chunk, to_numpy
 from longtail.compute.cluster import Cluster
 from longtail.errors import InputError
 from longtail.readers.dataframes import as_files
 from longtail.readers.files import find_files
 from longtail.readers.formats.detect import open_table
 from longtail.readers.formats.table import Row, Table, as_text
-from longtail.readers.ids import check_length, id_strings, one_chunk, refuse_float_ids, without_point
+from longtail.readers.ids import check_length, id_strings, refuse_float_ids, without_point
 from longtail.readers.infer import names
 from longtail.readers.infer.layout import blaming
-from longtail.readers.infer.numbers import is_number, matches, to_numpy
+from longtail.readers.infer.numbers import is_number
 from longtail.readers.settings import AttributesSettings, ItemsSettings, UsersSettings
 from longtail.readers.survey import source_name
 

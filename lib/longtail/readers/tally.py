@@ -5,8 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from longtail.readers.ids import compact, one_chunk
-from longtail.readers.infer.numbers import to_numpy
+from longtail.arrays import to_numpy
 
 
 class Tally(BaseModel, frozen=True):
@@ -16,11 +15,6 @@ class Tally(BaseModel, frozen=True):
     least_positive: float | None
     values: dict[float, int]
     """Halves up to 100 are exact, values between them count as the quarter, larger ones keep two digits."""
-
-
-def compacted(ratings: pa.Table) -> pa.Table:
-    columns = [compact(c) if pa.types.is_dictionary(c.type) else one_chunk(c) for c in ratings.columns]
-    return pa.table(columns, names=ratings.column_names)
 
 
 def tally(ratings: pa.Table) -> Tally:

@@ -1,7 +1,7 @@
 import pytest
 
 from longtail.errors import InputError
-from longtail.readers.feedback import Feedback
+from longtail.feedback import Feedback
 from tests.readers.reading import many, text
 
 HEADER = "user,item,rating"

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from longtail.arrays import one_chunk
 from longtail.compute.cluster import Sums
 from longtail.dataset.build_blocks import build_ratings
 from longtail.dataset.ratings import Ratings
@@ -27,7 +28,6 @@ from longtail.outputs.similar_items import check_source
 from longtail.outputs.tables import named
 from longtail.pipeline.context import Context, history_of
 from longtail.pipeline.inputs import Inputs
-from longtail.readers.ids import one_chunk
 from longtail.readers.infer.values import weight_of
 from longtail.readers.items import refuse_unmatched
 

@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from longtail.arrays import one_chunk
 from longtail.errors import InputError
 from longtail.readers import limits
 from longtail.readers.formats.quoting import delimiter
 from longtail.readers.formats.table import Batch, Malformed, Span, Table
 from longtail.readers.formats.text_file import SAMPLE_BYTES, TextChunk, TextFile
-from longtail.readers.ids import one_chunk
 
 
 @dataclass(frozen=True)

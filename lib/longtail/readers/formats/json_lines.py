@@ -9,12 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from longtail.arrays import one_chunk, to_numpy
 from longtail.errors import InputError
 from longtail.readers import limits
 from longtail.readers.formats.table import Batch, Malformed, Span, Table
 from longtail.readers.formats.text_file import SAMPLE_BYTES, TextFile
-from longtail.readers.ids import one_chunk
-from longtail.readers.infer.numbers import to_numpy
 
 # MongoDB wraps values, as in {"$oid": "5f0"}. The numbers 7 and 7.0 are one id.
 _MACROS = r"""CREATE MACRO as_text(cell) AS CASE

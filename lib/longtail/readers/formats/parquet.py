@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from longtail.arrays import to_numpy
 from longtail.errors import InputError
 from longtail.lake.location import Location
 from longtail.readers import limits
 from longtail.readers.formats.table import SAMPLE_ROWS, Batch, Span, Table, is_list, lists_of
-from longtail.readers.infer.numbers import to_numpy
 from longtail.readers.table_logs import LogEntry
 
 _BATCH_CELLS = 2_000_000

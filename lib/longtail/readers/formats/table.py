@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from longtail.arrays import one_chunk
 from longtail.lake.location import Location
-from longtail.readers.ids import one_chunk
 
 PIECE_BYTES = 64 << 20
 SAMPLE_ROWS = 300

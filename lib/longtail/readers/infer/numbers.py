@@ -8,6 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from longtail.arrays import matches, to_numpy
+
 MISSING = ("", ".", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "\\n", "<na>", "nat")
 _SPACES = " '\u00a0\u202f"
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
@@ -31,14 +33,6 @@ def is_numeric(cells: Iterable[str], share: float = 0.8) -> bool:
 def is_missing(text: pa.Array) -> np.ndarray:
     lowered = pc.utf8_lower(pc.utf8_trim_whitespace(text.fill_null("")))
     return to_numpy(pc.is_in(lowered, pa.array(MISSING)))
-
-
-def to_numpy(array: pa.Array) -> np.ndarray:
-    return np.asarray(array.to_numpy(zero_copy_only=False))
-
-
-def matches(text: pa.Array, pattern: str) -> np.ndarray:
-    return to_numpy(pc.match_substring_regex(text, pattern).fill_null(False))
 
 
 def parse_numbers(text: pa.Array, decimal: str | None = None) -> np.ndarray:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from longtail.errors import InputError
-from longtail.readers.feedback import Feedback
+from longtail.feedback import Feedback
 from longtail.readers.infer.values import Meaning
 from longtail.readers.settings import InputSettings
 from longtail.readers.tally import Tally

@@ -3,31 +3,26 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import date
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from longtail.arrays import matches, to_numpy
 from longtail.errors import InputError
 from longtail.readers.formats.table import as_text
-from longtail.readers.infer.numbers import filled, is_missing, matches, parse_numbers, to_numpy
+from longtail.readers.infer.numbers import filled, is_missing, parse_numbers
+from longtail.times import DAY, NO_TIME
 
-NO_TIME = int(np.iinfo(np.int64).min)
 UNREADABLE = NO_TIME + 1
 SPREADSHEET_DAYS = "spreadsheet days"
 
-DAY = 86_400_000
 _YEAR_2200 = 7_258_118_400_000
 _SPREADSHEET_1970 = 25_569
 _CLOCKS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 _TWO_WAY = [(f"%d{mark}%m{mark}{year}", f"%m{mark}%d{mark}{year}") for mark in "/-" for year in ("%y", "%Y")]
 _ONE_WAY = ("%d.%m.%y", "%d.%m.%Y", "%Y/%m/%d", "%Y.%m.%d", "%d %b %Y", "%d-%b-%y", "%d-%b-%Y", "%b %d, %Y")
 _COMPACT = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d"
-
-
-def end_of(day: date | None) -> int | None:
-    return None if day is None else ((day - date(1970, 1, 1)).days + 1) * DAY - 1
 
 
 def looks_like_times(cells: Sequence[str]) -> bool:

@@ -9,18 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from longtail.arrays import to_numpy
 from longtail.errors import InputError
 from longtail.readers.formats.table import as_text
 from longtail.readers.ids import encode_ids
 from longtail.readers.infer import names
-from longtail.readers.infer.numbers import (
-    filled,
-    is_missing,
-    is_number,
-    parse_numbers,
-    to_numpy,
-    two_way_number,
-)
+from longtail.readers.infer.numbers import filled, is_missing, is_number, parse_numbers, two_way_number
 from longtail.readers.settings import InputSettings
 
 Meaning = Literal["ratings", "counts", "numbers", "likes", "events", "presence"]
