@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from longtail.compute.cluster import Cluster
-from longtail.pipeline.context import Request
+from longtail.pipeline.context import Command
 from longtail.pipeline.runner import execute
 
 TOP = 10
@@ -46,7 +46,7 @@ def ours(folder: Path, cut: date) -> dict[str, Lists]:
     with tempfile.TemporaryDirectory() as lake:
         run = execute(
             "recommend",
-            Request(lake, [str(folder)], assignments=settings, day=cut - timedelta(days=1)),
+            Command(lake, [str(folder)], assignments=settings, day=cut - timedelta(days=1)),
             Cluster(),
         )
         tables = {kind: pd.read_parquet(f"{run.folder}/lists/{kind}") for kind in kinds}

@@ -15,14 +15,14 @@ from benchmarks.generate import SHAPES, generated
 from benchmarks.metrics import ndcg_by_user, paired_lead, relevant_pairs
 from benchmarks.ours import live_lists
 from longtail.compute.cluster import Cluster
-from longtail.pipeline.context import Request
+from longtail.pipeline.context import Command
 from longtail.pipeline.runner import execute
 
 NIGHTS = 30
 
 
 def night(lake: Path, files: list[Path], day: date) -> None:
-    execute("run", Request(str(lake), list(map(str, files)), day=day), Cluster())
+    execute("run", Command(str(lake), list(map(str, files)), day=day), Cluster())
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ from benchmarks.cache import OUT
 from longtail.compute.cluster import Cluster
 from longtail.errors import GateRefusedError
 from longtail.lake.location import Location
-from longtail.pipeline.context import Request
+from longtail.pipeline.context import Command
 from longtail.pipeline.runner import execute
 
 NOT_GOODS = ["POST", "DOT", "M", "D", "C2", "S", "B", "CRUK", "PADS", "AMAZONFEE", "BANK CHARGES"]
@@ -37,7 +37,7 @@ class Shop:
         assignments = ["input.float_ids=integer", *rules, *self.settings, *settings]
         lake, items = str(self.folder / "lake"), str(self.folder / "items.csv")
         try:
-            execute("run", Request(lake, list(map(str, files)), items, [], assignments, day), Cluster())
+            execute("run", Command(lake, list(map(str, files)), items, [], assignments, day), Cluster())
         except GateRefusedError as refusal:
             return str(refusal)
         return None

@@ -5,7 +5,7 @@ from datetime import date
 import pyarrow.parquet as pq
 
 from longtail.compute.cluster import Cluster
-from longtail.pipeline.context import Request
+from longtail.pipeline.context import Command
 from longtail.pipeline.runner import execute
 
 
@@ -14,7 +14,7 @@ def run_on(folder, ratings, *settings, items=None, day=1, step="run", force=Fals
     pq.write_table(ratings, folder / "ratings.parquet")
     if items:
         pq.write_table(items, folder / "items.parquet")
-    request = Request(
+    command = Command(
         str(folder / "lake"),
         [str(folder / "ratings.parquet")],
         str(folder / "items.parquet") if items else None,
@@ -22,7 +22,7 @@ def run_on(folder, ratings, *settings, items=None, day=1, step="run", force=Fals
         day=date(2025, 3, day),
         force=force,
     )
-    return execute(step, request, Cluster())
+    return execute(step, command, Cluster())
 
 
 def report_of(run):

@@ -8,7 +8,7 @@ from longtail.compute.cluster import Cluster
 from longtail.errors import GateRefusedError
 from longtail.lake.runs import Lake
 from longtail.outputs.lookup import Lookup
-from longtail.pipeline.context import Request
+from longtail.pipeline.context import Command
 from longtail.pipeline.forget import forget
 from longtail.starter.example import example_tables
 from tests.report.lakes import report_of, run_on
@@ -65,7 +65,7 @@ def test_the_gates_decisions_and_trend_before_and_after_users_are_erased(tmp_pat
 
     gone = {*Lookup(first).sample_users(3), *Lookup(forced).sample_users(100)}
     assert all(any(user in report_of(run) for user in gone) for run in (first, refused, forced))
-    forget(Request(str(lake.root)), pa.array(gone), Cluster())
+    forget(Command(str(lake.root)), pa.array(gone), Cluster())
     assert not any(user in report_of(run) for user in gone for run in (first, refused, forced))
     assert len(set(re.findall(r"person-\d+-id", report_of(first)))) == 3
     assert f"{len(gone)} users were erased" in report_of(first)

@@ -26,16 +26,16 @@ def history(
     assignments: Set = None,
 ) -> None:
     """List the lake's deliveries, or accept or drop some. The next run follows the decision."""
-    from longtail.pipeline.context import Request
+    from longtail.pipeline.context import Command
     from longtail.pipeline.deliveries import decide, list_deliveries
 
-    request = Request(out, conf=conf or [], assignments=assignments or [])
+    command = Command(out, conf=conf or [], assignments=assignments or [])
     states: dict[str, Literal["accepted", "dropped"]] = {"accept": "accepted", "drop": "dropped"}
     if action is None:
         header = ["delivery", "state", "from", "to", "rows", "new", "night", "name", "note"]
-        print_table(header, list(map(_row, list_deliveries(request))))
+        print_table(header, list(map(_row, list_deliveries(command))))
     elif action in states and deliveries:
-        for delivery in decide(request, deliveries, states[action]):
+        for delivery in decide(command, deliveries, states[action]):
             print(printable(f"{delivery.state.capitalize()} {delivery.label}"))
     else:
         raise InputError("expected `longtail history`, or `longtail history accept|drop DELIVERY`")

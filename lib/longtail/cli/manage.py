@@ -20,11 +20,11 @@ def rollback(
     receipt: Receipt = None,
 ) -> None:
     """Make an earlier run live again, in the lake and in every store."""
-    from longtail.pipeline.context import Request
+    from longtail.pipeline.context import Command
     from longtail.pipeline.rollback import rollback
 
     with leaving_receipt(out, receipt, "rollback") as outcome:
-        outcome.run = rollback(Request(out, conf=conf or [], assignments=assignments or [], run=run)).name
+        outcome.run = rollback(Command(out, conf=conf or [], assignments=assignments or [], run=run)).name
     print(f"Run {outcome.run} is live")
 
 
@@ -39,7 +39,7 @@ def forget(
     """Erase users from the history, the kept runs and the stores, for good."""
     import pyarrow as pa
 
-    from longtail.pipeline.context import Request
+    from longtail.pipeline.context import Command
     from longtail.pipeline.forget import forget
     from longtail.readers.id_lists import read_ids
 
@@ -48,5 +48,5 @@ def forget(
     ).unique()
     if not len(ids):
         raise InputError("name the users to forget, or give --file")
-    known = forget(Request(out, conf=conf or [], assignments=assignments or []), ids)
+    known = forget(Command(out, conf=conf or [], assignments=assignments or []), ids)
     print(f"Users forgotten: {len(ids):,}, of whom the live run knew {known:,}")

@@ -54,10 +54,10 @@ def _step_command(step: str) -> Callable[..., None]:
         verbose: Verbose = False,
     ) -> None:
         from longtail.cli.summaries import print_step
-        from longtail.pipeline.context import Request
+        from longtail.pipeline.context import Command
         from longtail.pipeline.runner import execute
 
-        request = Request(
+        command = Command(
             out,
             ratings or [],
             items,
@@ -70,7 +70,7 @@ def _step_command(step: str) -> Callable[..., None]:
             users,
         )
         with leaving_receipt(out, receipt, step) as outcome:
-            finished = execute(step, request)
+            finished = execute(step, command)
             outcome.run = finished.name
         print_step(step, finished)
 
@@ -134,11 +134,11 @@ def tune(
 ) -> None:
     """Search the models' settings on validation data."""
     from longtail.cli.summaries import print_tuning
-    from longtail.pipeline.context import Request
+    from longtail.pipeline.context import Command
     from longtail.pipeline.tune import tune
 
     assignments = [*(assignments or []), *([] if minutes is None else [f"tune.minutes={minutes}"])]
     with leaving_receipt(out, receipt, "tune") as outcome:
-        result = tune(Request(out, ratings or [], items, conf or [], assignments), write)
+        result = tune(Command(out, ratings or [], items, conf or [], assignments), write)
         outcome.run = result["run"]
     print_tuning(result)

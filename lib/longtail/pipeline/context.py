@@ -20,7 +20,7 @@ HISTORY_FILE = "history.json"
 
 
 @dataclass(frozen=True)
-class Request:
+class Command:
     """The arguments of a command."""
 
     out: str
@@ -45,7 +45,7 @@ def deliveries_of(run: Run | None) -> set[int]:
     return set(version.deliveries if version else ())
 
 
-def good_runs_before(lake: Lake, run: Run) -> list[Run]:
+def previous_runs_of(lake: Lake, run: Run) -> list[Run]:
     """Return the run that this one would replace, then the one that it replaced, and so on while kept.
 
     None of them saw a later date, and none was rolled back.
@@ -61,7 +61,7 @@ def good_runs_before(lake: Lake, run: Run) -> list[Run]:
 
 @dataclass(frozen=True)
 class Context:
-    request: Request
+    command: Command
     lake: Lake
     run: Run
     config: Config
@@ -83,12 +83,12 @@ class Context:
         return replace(self.config.plan(self.split), last_night=last_night)
 
     @cached_property
-    def runs_before(self) -> list[Run]:
-        return good_runs_before(self.lake, self.run)
+    def previous_runs(self) -> list[Run]:
+        return previous_runs_of(self.lake, self.run)
 
     @property
     def run_before(self) -> Run | None:
-        return next(iter(self.runs_before), None)
+        return next(iter(self.previous_runs), None)
 
     def run_with_same(self, identity: str, step: str) -> Run | None:
         """Return another run that has done this step under the same identity."""

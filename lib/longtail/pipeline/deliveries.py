@@ -12,21 +12,21 @@ from longtail.config import load_config
 from longtail.errors import GateRefusedError, InputError
 from longtail.history.ledger import BY_HAND, Delivery, Ledger
 from longtail.lake.runs import FORMAT, Lake, Run, write_stored
-from longtail.pipeline.context import Context, Request, deliveries_of
+from longtail.pipeline.context import Command, Context, deliveries_of
 from longtail.pipeline.writing import writing
 
 _log = logging.getLogger(__name__)
 
 
-def list_deliveries(request: Request) -> list[Delivery]:
-    lake = Lake.at(request.out)
+def list_deliveries(command: Command) -> list[Delivery]:
+    lake = Lake.at(command.out)
     if lake.format != FORMAT:
-        decide(request, [], "accepted")
+        decide(command, [], "accepted")
     return Ledger.load(lake.history).deliveries
 
 
-def decide(request: Request, names: Sequence[str], state: Literal["accepted", "dropped"]) -> list[Delivery]:
-    lake, config = Lake.at(request.out), load_config(request.conf, request.assignments)
+def decide(command: Command, names: Sequence[str], state: Literal["accepted", "dropped"]) -> list[Delivery]:
+    lake, config = Lake.at(command.out), load_config(command.conf, command.assignments)
     if not (lake.root / "lake.json").exists():
         raise InputError(f"{lake.root} is not a lake; make one with `longtail run`")
     with writing(lake, config, session.spark_cluster(config.spark)) as confirm:
@@ -78,7 +78,7 @@ def admit(context: Context) -> None:
     if dropped := [one for one in unaccepted if one.state == "dropped" and not one.replaced_on]:
         raise InputError(f"run {run.name} saw {dropped[0].label}, which is dropped now; start a new run")
     held = [one for one in unaccepted if one.state == "held"]
-    if held and not context.request.force:
+    if held and not context.command.force:
         reasons = ". ".join(f"{one.label}: {one.reason}" for one in held)
         raise GateRefusedError(
             f"run {run.name} is refused, so {what_stays_live(lake)}. Held is {reasons}. {advice(lake, held)}"

@@ -33,7 +33,7 @@ def collect_figures(context: Context) -> tuple[Figures, list[Figures], bool]:
         ledger[number].reason == BY_HAND for number in deliveries_of(run) ^ deliveries_of(live)
     )
     recent = []
-    for earlier in [] if is_deliberate else context.runs_before:
+    for earlier in [] if is_deliberate else context.previous_runs:
         decision = earlier.decision
         if earlier == live:
             # Its files say what is left after `forget`, and its manifest how much it had changed.

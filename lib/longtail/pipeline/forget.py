@@ -25,15 +25,15 @@ from longtail.outputs.output import count_again, outputs_of
 from longtail.outputs.scope import Scope
 from longtail.outputs.tables import ROW_GROUP
 from longtail.outputs.vectors import USER_VECTORS
-from longtail.pipeline.context import HISTORY_FILE, Request
+from longtail.pipeline.context import HISTORY_FILE, Command
 from longtail.pipeline.steps.publish import chosen_stores, send
 from longtail.pipeline.writing import writing
 from longtail.report.page import write_report
 
 
-def forget(request: Request, user_ids: pa.Array, cluster: Cluster | None = None) -> int:
+def forget(command: Command, user_ids: pa.Array, cluster: Cluster | None = None) -> int:
     """Erase these users, and return how many of them the live run knew."""
-    lake, config = Lake.at(request.out), load_config(request.conf, request.assignments)
+    lake, config = Lake.at(command.out), load_config(command.conf, command.assignments)
     if not (lake.root / "lake.json").exists():
         raise InputError(f"{lake.root} holds no runs")
     cluster = cluster or session.spark_cluster(config.spark)

@@ -14,7 +14,7 @@ from longtail.errors import InputError
 from longtail.history.version import HistoryVersion
 from longtail.lake.results import NightAudit, RunRequest
 from longtail.lake.runs import Lake, Run, latest_date, write_stored
-from longtail.pipeline.context import HISTORY_FILE, Request, history_of
+from longtail.pipeline.context import HISTORY_FILE, Command, history_of
 from longtail.pipeline.inputs import Inputs
 from longtail.pipeline.receiving import receive
 
@@ -32,7 +32,7 @@ class Opening:
     cluster: Cluster
     inputs: Inputs
     config: Config
-    request: Request
+    command: Command
     confirm_lease: Callable[[], None]
 
     def open(self, basis: Run | None) -> Run:
@@ -41,7 +41,7 @@ class Opening:
         `basis` is the run whose date a command without ratings goes on with.
         """
         lake, live = self.lake, self.lake.current()
-        until = history_of(basis).until if basis else self.request.day
+        until = history_of(basis).until if basis else self.command.day
         today = datetime.now(UTC).date()
         day = basis.date if basis else until or max(today, live.date if live and live.order[0] else today)
         received = receive(
@@ -51,7 +51,7 @@ class Opening:
             self.config,
             day=day,
             until=until,
-            force=self.request.force,
+            force=self.command.force,
             confirm_lease=self.confirm_lease,
         )
         known = basis.request.fingerprints if basis else {}

@@ -16,7 +16,7 @@ from longtail.lake.runs import Lake, Run, read_stored, write_stored
 from longtail.outputs.output import count_again
 from longtail.outputs.rules import GivenRules, tighten
 from longtail.outputs.settings import RulesSettings
-from longtail.pipeline.context import Context, Request
+from longtail.pipeline.context import Command, Context
 from longtail.pipeline.deliveries import accept_held, hold
 from longtail.pipeline.steps.publish import chosen_stores, send
 from longtail.pipeline.steps.recommend import recommend
@@ -37,16 +37,16 @@ class _Rollback(BaseModel):
     target: str
 
 
-def rollback(request: Request, cluster: Cluster | None = None) -> Run:
-    lake, config = Lake.at(request.out), load_config(request.conf, request.assignments)
-    if not (request.run and lake.runs()):
+def rollback(command: Command, cluster: Cluster | None = None) -> Run:
+    lake, config = Lake.at(command.out), load_config(command.conf, command.assignments)
+    if not (command.run and lake.runs()):
         lake.live()
     stores = chosen_stores(lake, config.stores, [])
     for name, settings in stores.items():
         open_store(name, settings)
     cluster = cluster or session.spark_cluster(config.spark)
     with writing(lake, config, cluster) as confirm:
-        leaves, target = _runs(lake, request)
+        leaves, target = _runs(lake, command)
         if not target.accepted:
             override = f"`longtail publish --run {target.name} --force`"
             raise InputError(f"run {target.name} never passed the gate; {override} overrides it")
@@ -55,7 +55,7 @@ def rollback(request: Request, cluster: Cluster | None = None) -> Run:
         confirm()
         write_stored(lake.root / _UNDER_WAY, _Rollback(leaves=leaves.name, target=target.name))
         own = load_config(base=target.request.config)
-        _apply_todays_blocks(Context(request, lake, target, own, cluster, confirm), leaves, config)
+        _apply_todays_blocks(Context(command, lake, target, own, cluster, confirm), leaves, config)
         confirm()
         for delivery in hold(lake, leaves, target, f"run {leaves.name} was rolled back"):
             _log.warning("Held until it is accepted or dropped: %s", delivery.label)
@@ -72,13 +72,13 @@ def end_rollback(lake: Lake) -> None:
     (lake.root / _UNDER_WAY).delete()
 
 
-def _runs(lake: Lake, request: Request) -> tuple[Run, Run]:
+def _runs(lake: Lake, command: Command) -> tuple[Run, Run]:
     """Return the run that is left, and the one that becomes live."""
     live, begun = lake.current(), read_stored(lake.root / _UNDER_WAY, _Rollback)
-    if begun and live and live.name in (begun.leaves, begun.target) and request.run in (None, begun.target):
+    if begun and live and live.name in (begun.leaves, begun.target) and command.run in (None, begun.target):
         return lake.run(begun.leaves), lake.find(begun.target)
-    if request.run:
-        return live or lake.find(request.run), lake.find(request.run)
+    if command.run:
+        return live or lake.find(command.run), lake.find(command.run)
     assert live
     # The run before it by date may have been rolled back itself.
     replaced = live.decision.compared_with

@@ -12,7 +12,7 @@ from longtail.compute.cluster import Cluster
 from longtail.errors import InputError, LongtailError
 from longtail.lake.results import StepResult
 from longtail.lake.runs import Lake, Run
-from longtail.pipeline.context import Context, Request
+from longtail.pipeline.context import Command, Context
 from longtail.pipeline.deliveries import admit, warn_of_held
 from longtail.pipeline.inputs import Inputs
 from longtail.pipeline.opening import Opening, refuse_future
@@ -35,13 +35,13 @@ _STEPS: dict[str, Callable[[Context], StepResult]] = {
 _log = logging.getLogger(__name__)
 
 
-def execute(step: str, request: Request, cluster: Cluster | None = None) -> Run:
+def execute(step: str, command: Command, cluster: Cluster | None = None) -> Run:
     """Do one step, or all for `run`, and return the run. Tasks go to Spark unless a cluster is given."""
-    refuse_future(request.day)
-    lake = Lake.at(request.out)
-    work = plan_work(step, request, lake)
+    refuse_future(command.day)
+    lake = Lake.at(command.out)
+    work = plan_work(step, command, lake)
     if "publish" in work.steps:
-        for name, settings in chosen_stores(lake, work.config.stores, request.stores).items():
+        for name, settings in chosen_stores(lake, work.config.stores, command.stores).items():
             open_store(name, settings)
     cluster = cluster or session.spark_cluster(work.config.spark)
     inputs = work.read_inputs(cluster)
@@ -66,9 +66,9 @@ def _open_and_perform(
     # Opening a run reads the new files, which counts as ingest.
     began, earlier, run = time.perf_counter(), lake.runs(), work.basis
     if inputs and not work.resumes:
-        run = Opening(lake, cluster, inputs, work.config, work.request, confirm).open(work.basis)
+        run = Opening(lake, cluster, inputs, work.config, work.command, confirm).open(work.basis)
     assert run
-    context = Context(work.request, lake, run, work.config, cluster, confirm)
+    context = Context(work.command, lake, run, work.config, cluster, confirm)
     try:
         for name in work.steps:
             if name == "publish":

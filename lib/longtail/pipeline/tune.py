@@ -17,18 +17,18 @@ from longtail.lake.location import Location
 from longtail.lake.results import EvaluateResult, IngestResult
 from longtail.lake.runs import Lake, Record, Run
 from longtail.models.base import SettingValues
-from longtail.pipeline.context import Request
+from longtail.pipeline.context import Command
 from longtail.pipeline.runner import execute
 from longtail.pipeline.writing import writing
 
 
-def tune(request: Request, destination: str | None, cluster: Cluster | None = None) -> Record:
+def tune(command: Command, destination: str | None, cluster: Cluster | None = None) -> Record:
     """Write the best settings that were found, and return a summary of each model's search."""
     if not find_spec("optuna"):
         raise InputError("tuning needs the package optuna: install longtail with its `tune` extra")
-    lake = Lake.at(request.out)
-    run = execute("ingest", request, cluster) if request.ratings or not lake.current() else lake.live()
-    config = load_config(request.conf, request.assignments, run.request.config)
+    lake = Lake.at(command.out)
+    run = execute("ingest", command, cluster) if command.ratings or not lake.current() else lake.live()
+    config = load_config(command.conf, command.assignments, run.request.config)
     cluster, scratch = cluster or session.spark_cluster(config.spark), lake.root / "tuning"
     with writing(lake, config, cluster, "tuning") as confirm:
         deadline = time.monotonic() + 60 * config.tune.minutes

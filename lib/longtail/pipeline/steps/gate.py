@@ -54,7 +54,7 @@ def _decide(context: Context) -> None:
     figures, recent, is_deliberate = collect_figures(context)
     checks = run_checks(figures, recent, context.config.gate)
     failed = [check for check in checks.all if check.failed]
-    accepted, held = not failed or context.request.force, []
+    accepted, held = not failed or context.command.force, []
     if not accepted and before and _blames_the_data(checks, figures, recent):
         context.confirm_lease()
         reason = f"the gate refused run {run.name} for {', '.join(check.name for check in failed)}"

@@ -39,21 +39,21 @@ def publish(context: Context) -> None:
     lake, live = context.lake, context.lake.live()
     if live != context.run:
         logger.warning("Run %s is not live; %s is", context.run.name, live.name)
-    stores = chosen_stores(lake, _configured_stores(context), context.request.stores)
+    stores = chosen_stores(lake, _configured_stores(context), context.command.stores)
     send(context.cluster, live, stores, only_if_behind=live != context.run)
 
 
 def _configured_stores(context: Context) -> Stores:
     """Return the configured stores, less those that only the run's own, outdated configuration describes."""
-    request, run, known = context.request, context.run, KnownStores(context.lake)
-    if request.conf or request.assignments:
+    command, run, known = context.command, context.run, KnownStores(context.lake)
+    if command.conf or command.assignments:
         return context.config.stores
 
     def is_current(name: str) -> bool:
         if record := known.get(name):
             return record.since < run.request.number
         # An older run's store without a record has been retired.
-        return name in request.stores or run == context.lake.latest()
+        return name in command.stores or run == context.lake.latest()
 
     return {name: settings for name, settings in context.config.stores.items() if is_current(name)}
 
