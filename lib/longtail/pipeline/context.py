@@ -78,7 +78,7 @@ class Context:
 
     @property
     def plan(self) -> Plan:
-        before = self.run_before if self.config.train.warm_start else None
+        before = self.previous_run if self.config.train.warm_start else None
         last_night = Ratings.open(before.state, before.work) if before else None
         return replace(self.config.plan(self.split), last_night=last_night)
 
@@ -87,7 +87,7 @@ class Context:
         return previous_runs_of(self.lake, self.run)
 
     @property
-    def run_before(self) -> Run | None:
+    def previous_run(self) -> Run | None:
         return next(iter(self.previous_runs), None)
 
     def run_with_same(self, identity: str, step: str) -> Run | None:

@@ -17,7 +17,7 @@ def collect_figures(context: Context) -> tuple[Figures, list[Figures], bool]:
 
     The recent runs end with one that was forced or deliberate, since it set a new normal.
     """
-    run, live = context.run, context.run_before
+    run, live = context.run, context.previous_run
     live_outputs = outputs_of(live) if live else []
     measured = {
         output.name: measure_output(context.cluster, output, run, live if output in live_outputs else None)

@@ -41,7 +41,7 @@ class _NewEvents:
 
 def measure_outcomes(context: Context) -> NightOutcomes | None:
     """Return None if there is no live run, or nothing has happened since."""
-    if not (before := context.run_before) or not deliveries_of(before):
+    if not (before := context.previous_run) or not deliveries_of(before):
         return None
     ledger, ratings = Ledger.load(context.lake.history), context.ratings
     then, added = history_of(before), history_of(context.run).rows

@@ -34,7 +34,7 @@ def is_due(context: Context) -> bool:
 
 def _still_current(context: Context) -> Run | None:
     """Return the last good run if its comparison of the models still holds tonight."""
-    before, run, settings = context.run_before, context.run, context.config.train
+    before, run, settings = context.previous_run, context.run, context.config.train
     key = "evaluation settings"
     if not before or before.request.identities.get(key) != run.request.identities.get(key):
         return None

@@ -50,7 +50,7 @@ def gate(context: Context) -> GateResult:
 
 
 def _decide(context: Context) -> None:
-    lake, run, before = context.lake, context.run, context.run_before
+    lake, run, before = context.lake, context.run, context.previous_run
     figures, recent, is_deliberate = collect_figures(context)
     checks = run_checks(figures, recent, context.config.gate)
     failed = [check for check in checks.all if check.failed]

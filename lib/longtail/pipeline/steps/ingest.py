@@ -144,7 +144,7 @@ def _settled_split(context: Context, ratings: Ratings, ledger: Ledger) -> Split:
 
 
 def _write_rejects(context: Context, ledger: Ledger) -> int:
-    version, before, earlier = history_of(context.run), context.run_before, None
+    version, before, earlier = history_of(context.run), context.previous_run, None
     # Format 1, whose runs have no identities, named its files of rejects in another way.
     if before and before.request.identities and history_of(before).feedback == version.feedback:
         earlier = EarlierRejects(before.folder / "rejects", history_of(before).deliveries)

@@ -51,7 +51,7 @@ def recommend(context: Context) -> RecommendResult:
 
 
 def _write_user_lists(context: Context, serving: Serving, name: str) -> Sums:
-    lists, before = serving.user_lists(name), context.run_before
+    lists, before = serving.user_lists(name), context.previous_run
     then = load_config(base=before.request.config) if before else None
     had_list = then is not None and (
         name == RECOMMENDATIONS.name or (name in then.lists and then.lists[name].kind == "for_user")
