@@ -14,7 +14,7 @@ from longtail.dataset.scatter import MAIN
 from longtail.errors import InputError
 from longtail.kernels.hashing import hash_ids
 from longtail.kernels.merge import merge_repeats
-from longtail.kernels.sparse import Rows, group, pointers
+from longtail.kernels.sparse import Rows, group, pointers, union
 from longtail.lake.arrays import Arrays, read_arrays, read_each, write_arrays
 from longtail.lake.location import Location
 from longtail.readers.limits import USER_ROWS
@@ -97,7 +97,7 @@ def _store_layer(
     if layer == MAIN:
         indptr, order = _by_user_and_item(unrated, user_count, draft.item_count)
         seen = Rows(indptr, unrated["items"][order], np.ones(len(order), np.float32))
-        _store_seen(draft, block, seen, disliked)
+        draft.layer(SEEN).write(block, **union(draft.item_count, seen, disliked)._asdict())
         _store_guests(draft, block, guests, weights)
         orders = np.concatenate([some["orders"][some["values"] > 0] for some in (columns, guests)])
         write_arrays(
@@ -121,16 +121,6 @@ def _by_user_and_item(columns: Arrays, user_count: int, item_count: int) -> tupl
     by_item = group(columns["items"], item_count)[1]
     indptr, by_user = group(columns["users"][by_item], user_count)
     return indptr, by_item[by_user]
-
-
-def _store_seen(draft: Ratings, block: int, unrated: Rows, disliked: Rows) -> None:
-    seen = unrated
-    if len(unrated.indices) or len(disliked.indices):
-        ones = [rows.with_values(np.ones(len(rows.values))) for rows in (unrated, disliked)]
-        matrix = ones[0].to_scipy(draft.item_count) + ones[1].to_scipy(draft.item_count)
-        matrix.sum_duplicates()
-        seen = Rows.from_scipy(matrix)
-    draft.layer(SEEN).write(block, **seen._asdict())
 
 
 def _store_guests(draft: Ratings, block: int, guests: Arrays, weights: np.ndarray) -> None:

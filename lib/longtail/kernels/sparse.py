@@ -144,6 +144,14 @@ def pointers(lengths: np.ndarray) -> np.ndarray:
     return indptr
 
 
+def union(width: int, *parts: Rows) -> Rows:
+    """Return the sorted, distinct columns of each row in any of these matrices, which are of one height."""
+    matrices = [rows.with_values(np.ones(len(rows.values))).to_scipy(width) for rows in parts]
+    total = sum(matrices[1:], matrices[0])
+    total.sum_duplicates()
+    return Rows.from_scipy(total)
+
+
 def group(labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Sort stably by counting. Return where each label's run starts, and the positions in label order."""
     indptr = pointers(np.bincount(labels, minlength=count))

@@ -7,7 +7,7 @@ import numpy as np
 
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.users import Users
-from longtail.kernels.sparse import Rows
+from longtail.kernels.sparse import Rows, union
 from longtail.models.base import Model, Plan
 from longtail.models.blend.activity import Activity
 from longtail.models.blend.segments import Segments
@@ -99,7 +99,7 @@ def generate(
     """
     # Users' own items come from `repeats` alone, so the other scores mean the same whatever the rules allow.
     has_repeats = any(generator.name == "repeats" for generator in generators)
-    not_new = _union(banned, users.rows, len(allowed)) if has_repeats else banned
+    not_new = union(len(allowed), banned, users.rows) if has_repeats else banned
     bans = [banned if generator.name == "repeats" else not_new for generator in generators]
     lists, scales = [], {}
     for generator, ban in zip(generators, bans, strict=True):
@@ -134,8 +134,3 @@ def _distinct(lists: list[np.ndarray]) -> np.ndarray:
     items[:, 1:][items[:, 1:] == items[:, :-1]] = -1
     items = np.sort(items, axis=1)[:, ::-1]
     return np.ascontiguousarray(items[:, : max((items >= 0).sum(axis=1).max(initial=0), 1)])
-
-
-def _union(one: Rows, other: Rows, width: int) -> Rows:
-    left, right = (rows.with_values(np.ones(len(rows.values))).to_scipy(width) for rows in (one, other))
-    return Rows.from_scipy(left + right)
