@@ -1,6 +1,9 @@
+import gc
 import logging
+import os
 from itertools import cycle
 
+import pyarrow as pa
 import pytest
 from threadpoolctl import threadpool_limits
 
@@ -8,6 +11,7 @@ from longtail.compute.cluster import Cluster
 from longtail.compute.failures import TaskFailedError
 from longtail.compute.stages import slots_allowed
 from longtail.compute.threads import one_blas_thread, thread_pools
+from longtail.compute.worker import run_task
 from longtail.errors import InputError
 
 
@@ -87,3 +91,24 @@ def check_failures(cluster, caplog):
 
 def test_a_failed_task_gives_one_line_and_keeps_its_traceback(spark_tasks, caplog):
     check_failures(spark_tasks, caplog)
+
+
+def test_the_users_own_functions_never_get_our_workers_settings(spark_tasks):
+    def state(_):
+        return os.getpid(), gc.get_freeze_count() > 0, "MALLOC_MMAP_MAX_" in os.environ
+
+    ours = spark_tasks.map("Looking", state, range(4))
+    theirs = spark_tasks.spark.sparkContext.parallelize(range(4), 4).map(state).collect()
+    assert {row[1:] for row in ours} == {(True, True)} and {row[1:] for row in theirs} == {(False, False)}
+    assert not {row[0] for row in ours} & {row[0] for row in theirs}
+
+
+def test_a_shared_worker_is_left_as_it_was_found():
+    """Spark Connect runs our tasks in the same processes as the user's."""
+
+    def state(_=None):
+        return pa.cpu_count(), [pool["num_threads"] for pool in thread_pools().info()], gc.get_freeze_count()
+
+    before = state()
+    assert run_task(state, 0)[0] == 1
+    assert state() == before

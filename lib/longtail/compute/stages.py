@@ -13,10 +13,11 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from longtail.compute.failures import stage_failure
-from longtail.compute.worker import run_task
+from longtail.compute.worker import OWN_WORKERS, run_task
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    from pyspark import RDD
     from pyspark.sql import SparkSession
 
 # Work is cut up for this many cores when dynamic allocation has no upper limit.
@@ -24,6 +25,7 @@ _UNLIMITED_SLOTS = 64
 _SECONDS_BETWEEN_CORE_COUNTS = 60
 # A result travels in parts, as a message of Spark Connect may not pass 128 MB.
 _RESULT_PART_BYTES = 2**20
+_ENVIRONMENT_LOCK = threading.Lock()
 
 
 def is_connect(spark: SparkSession) -> bool:
@@ -69,7 +71,7 @@ class ClassicStages:
         watcher = threading.Thread(target=self._watch, args=(report, finished), daemon=True)
         watcher.start()
         try:
-            return self._context.parallelize(items, len(items)).map(lambda i: run_task(task, i)).collect()
+            return self._on_own_workers(task, items).collect()
         except Py4JJavaError as error:
             raise stage_failure(label, str(error.java_exception.getMessage())) from None
         except PySparkException as error:
@@ -78,6 +80,19 @@ class ClassicStages:
         finally:
             finished.set()
             watcher.join()
+
+    def _on_own_workers(self, task: Callable[[Any], Any], items: list[Any]) -> RDD[Any]:
+        """Spark keeps a pool of Python workers for each environment, so other UDFs never run in ours."""
+        context = self._context
+        stage = context.parallelize(items, len(items)).map(lambda item: run_task(task, item))
+        with _ENVIRONMENT_LOCK:
+            theirs, context.environment = context.environment, context.environment | OWN_WORKERS
+            try:
+                # The stage takes the environment when it is first named.
+                stage.id()
+            finally:
+                context.environment = theirs
+        return stage
 
     def _watch(self, report: Callable[[int], None], finished: threading.Event) -> None:
         tracker = self._context.statusTracker()

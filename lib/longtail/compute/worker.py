@@ -1,25 +1,31 @@
 """What runs around each task in a Spark worker's Python process."""
 
-import ctypes
 import gc
-import platform
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple, TypeVar
 from zipimport import zipimporter
 
+import pyarrow as pa
+
 from longtail.compute.failures import crash_report, format_traceback
-from longtail.compute.threads import thread_pools
+from longtail.compute.threads import one_blas_thread, thread_pools
 from longtail.errors import LongtailError
 from longtail.lake.ranges import SIGHTINGS
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# These are glibc's numbers for the options of `mallopt`.
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
-_KEPT_BYTES = 1 << 30
+OWN_WORKERS = {
+    "LONGTAIL_WORKER": "1",
+    # By default glibc gives each large array new pages from the system, whose faults take a tenth of a fit.
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+}
+"""The environment of workers that run only longtail's tasks. Any other worker is left as it was found."""
 
 
 class Refusal(NamedTuple):
@@ -31,9 +37,9 @@ class Refusal(NamedTuple):
 
 def run_task(task: Callable[[Item], Result], item: Item) -> Result | Refusal:
     """Run one task. An unexpected error is raised, so that Spark tries the task again."""
-    _prepare_worker()
+    _freeze_imports()
     try:
-        with SIGHTINGS.during_task():
+        with one_blas_thread(), _one_arrow_thread(), SIGHTINGS.during_task():
             return task(item)
     except LongtailError as error:
         return Refusal(error, format_traceback(error))
@@ -54,17 +60,20 @@ def _drop_zip_importers() -> None:
             del sys.path_importer_cache[path]
 
 
-@cache
-def _prepare_worker() -> None:
-    import pyarrow
+@contextmanager
+def _one_arrow_thread() -> Iterator[None]:
+    """Spark runs one task on each core."""
+    threads = pa.cpu_count()
+    pa.set_cpu_count(1)
+    try:
+        yield
+    finally:
+        pa.set_cpu_count(threads)
 
-    # Spark runs one task on each core.
-    thread_pools().limit(limits=1)
-    pyarrow.set_cpu_count(1)
-    # Spark collects garbage after every task; walking all imported modules each time doubles a stage.
-    gc.freeze()
-    if platform.libc_ver()[0] == "glibc":
-        # By default each large array gets new pages from the system, whose faults take a tenth of a fit.
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
+
+@cache
+def _freeze_imports() -> None:
+    """Spark collects garbage after every task, and walking all imported modules each time doubles a stage."""
+    if "LONGTAIL_WORKER" in os.environ:
+        thread_pools()
+        gc.freeze()
