@@ -6,10 +6,10 @@ from itertools import pairwise
 import numpy as np
 
 from longtail.compute.cluster import Cluster
+from longtail.compute.exchange import Exchange
 from longtail.dataset.shards import Shards, rows_of
 from longtail.kernels.sparse import Rows
 from longtail.kernels.top_n import top_sums
-from longtail.lake.arrays import read_each, write_pieces
 
 _HEAP_PLACES = 4_000_000
 
@@ -18,20 +18,19 @@ def store_summed_rows(
     cluster: Cluster, label: str, part: Callable[[int], Rows], shards: Shards, width: int, count: int
 ) -> None:
     """Store the `count` largest entries of each row of the sum of `part(block)` over all blocks."""
-    exchange = (shards.folder / "parts").as_scratch()
+    exchange = Exchange(shards.folder / "parts", len(shards.blocks))
 
     def send(block: int) -> None:
         rows = part(block)
-        pieces = [rows.between(first, stop)._asdict() for first, stop in pairwise(shards.bounds)]
-        write_pieces(exchange / f"{block}.arrow", pieces)
+        exchange.send(block, [rows.between(first, stop)._asdict() for first, stop in pairwise(shards.bounds)])
 
     def receive(block: int) -> None:
-        pieces = read_each([exchange / f"{source}.arrow" for source in shards.blocks], block)
-        shards.write(block, **_largest_sums([rows_of(piece) for piece in pieces], width, count)._asdict())
+        parts = [rows_of(piece) for piece in exchange.receive(block)]
+        shards.write(block, **_largest_sums(parts, width, count)._asdict())
 
     cluster.map(label, send, shards.blocks)
     cluster.map(label, receive, shards.blocks)
-    exchange.delete_folder()
+    exchange.delete()
 
 
 def _largest_sums(parts: Sequence[Rows], width: int, count: int) -> Rows:

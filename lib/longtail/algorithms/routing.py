@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from longtail.compute.cluster import Cluster, Sums
+from longtail.compute.exchange import Exchange
 from longtail.dataset.ratings import OTHER_SIDE, Block, Ratings, Side
 from longtail.kernels.vectors import zeros_like_rows
-from longtail.lake.arrays import Arrays, read_arrays, read_each, write_arrays, write_pieces
+from longtail.lake.arrays import Arrays, read_arrays, write_arrays
 from longtail.lake.location import Location
 
 # A row that is sent is both written and read, and a write costs about as much as two reads.
@@ -53,13 +54,13 @@ class Routes:
             {"rows": rows + first} | {name: array[rows] for name, array in arrays.items()}
             for rows in np.split(route["rows"], route["cuts"])
         ]
-        write_pieces(folder / f"{block.number}.arrow", pieces)
+        Exchange(folder, len(self.ratings.blocks)).send(block.number, pieces)
 
     def receive(self, block: Block, folder: Location) -> Arrays:
         """Return the arrays that were sent to a block, with a row for each number that its indices may be."""
         height = self.ratings.item_count if block.partners is None else len(block.partners)
         tables: Arrays = {}
-        for piece in read_each([folder / f"{source}.arrow" for source in self.ratings.blocks], block.number):
+        for piece in Exchange(folder, len(self.ratings.blocks)).receive(block.number):
             rows = piece.pop("rows")
             tables = tables or {name: zeros_like_rows(array, height) for name, array in piece.items()}
             places = rows if block.partners is None else np.searchsorted(block.partners, rows)

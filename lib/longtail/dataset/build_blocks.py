@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -12,10 +13,10 @@ from pydantic import Field
 
 from longtail.arrays import one_chunk
 from longtail.compute.cluster import Cluster
-from longtail.dataset.gather import Scattered, gather
+from longtail.dataset.gather import gather
 from longtail.dataset.item_features import ItemFeatures
 from longtail.dataset.ratings import Ratings
-from longtail.dataset.scatter import RowSource, bundled, scatter, scatter_users
+from longtail.dataset.scatter import RowSource, Scattered, bundled, scatter, scatter_users
 from longtail.dataset.store_blocks import store_ratings
 from longtail.errors import InputError
 from longtail.feedback import Feedback
@@ -71,24 +72,22 @@ def build_ratings(
     `weight_of` gives the weight of an event name. Each of `listed_users` gets a row, even without events.
     """
     blocks = settings.blocks_for(cluster, sum(source.rows for source in sources))
-    bundles, exchange = bundled(sources), scratch.as_scratch() / "scattered"
-    places = [exchange / str(number) for number in range(len(bundles))]
-    layers = [bundle[0][1].layer for bundle in bundles]
-    scatter_users(
-        pa.array([], pa.string()) if listed_users is None else listed_users, blocks, exchange / "ids"
-    )
+    bundles = bundled(sources)
+    scattered = Scattered(scratch.as_scratch() / "scattered", [bundle[0][1].layer for bundle in bundles])
+    scatter_users(scattered, blocks, pa.array([], pa.string()) if listed_users is None else listed_users)
 
     def build(cluster: Cluster) -> Ratings:
-        jobs = zip(bundles, places, strict=True)
-        cluster.map("Sorting by user", lambda job: scatter(job[0], blocks, job[1]), jobs)
+        cluster.map("Sorting by user", lambda job: scatter(scattered, blocks, *job), enumerate(bundles))
+        places = scattered.places
         names = _event_names(places)
         item_bounds = _number_items(places, catalog, names, blocks, folder)
         draft = Ratings(folder, folder, folder, scratch, feedback, has_time, item_bounds, event_names=names)
         weights = np.array([weight_of(name) for name in names], np.float32)
-        scattered = Scattered(places, layers, exchange / "ids", weights)
-        ratings = _with_event_totals(store_ratings(cluster, draft, lambda b: gather(draft, scattered, b)))
+        ratings = _with_event_totals(
+            store_ratings(cluster, draft, partial(gather, draft, scattered, weights))
+        )
         ratings.save()
-        exchange.delete()
+        scattered.folder.delete()
         return ratings
 
     return cluster.each("Building blocks", [build], small=blocks == 1)[0]

@@ -2,42 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
 import numpy as np
 import pyarrow as pa
 
 from longtail.dataset.events import NO_ORDER, Events
 from longtail.dataset.ratings import SEEN, Ratings
-from longtail.dataset.scatter import MAIN
+from longtail.dataset.scatter import MAIN, Scattered
 from longtail.errors import InputError
 from longtail.kernels.hashing import hash_ids
 from longtail.kernels.merge import merge_repeats
 from longtail.kernels.sparse import Rows, group, pointers, union
-from longtail.lake.arrays import Arrays, read_arrays, read_each, write_arrays
-from longtail.lake.location import Location
+from longtail.lake.arrays import Arrays, read_arrays, write_arrays
 from longtail.readers.limits import USER_ROWS
 
 _EVENT_COLUMNS = ("items", "values", "times", "names", "orders")
 
 
-@dataclass(frozen=True)
-class Scattered:
-    """What the first stage left for the second."""
+def gather(draft: Ratings, scattered: Scattered, weights: np.ndarray, block: int) -> tuple[Rows, np.ndarray]:
+    """Number the block's users and store its events and layers. Return its ratings and their times.
 
-    places: Sequence[Location]
-    layers: Sequence[str]
-    """The layer of each place."""
-    listed_users: Location
-    weights: np.ndarray
-    """The weight of each of the draft's event names."""
-
-
-def gather(draft: Ratings, scattered: Scattered, block: int) -> tuple[Rows, np.ndarray]:
-    """Number the block's users and store its events and layers. Return its ratings and their times."""
-    pieces = list(read_each([place / "rows.arrow" for place in scattered.places], block))
-    ids = [*(piece["ids"] for piece in pieces), read_arrays(scattered.listed_users, block)["ids"]]
+    `weights` has the weight of each of the draft's event names.
+    """
+    pieces = list(scattered.events.receive(block))
+    ids = [piece["ids"] for piece in (*pieces, *scattered.listed_users.receive(block))]
     user_count, user_numbers = _number_users(draft, block, ids)
     for piece, place, users in zip(pieces, scattered.places, user_numbers, strict=False):
         numbers, length = read_arrays(place / "numbers.arrow"), len(piece["items"])
@@ -52,7 +39,7 @@ def gather(draft: Ratings, scattered: Scattered, block: int) -> tuple[Rows, np.n
             name: np.concatenate([piece[name] for piece in own])
             for name in ("users", "files", *_EVENT_COLUMNS)
         }
-        return _store_layer(draft, block, layer, columns, user_count, scattered.weights)
+        return _store_layer(draft, block, layer, columns, user_count, weights)
 
     for layer in set(scattered.layers) - {MAIN}:
         draft.layer(layer).write(block, **store(layer)[0]._asdict())

@@ -11,11 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from longtail.arrays import one_chunk
+from longtail.compute.exchange import Exchange, split_by
 from longtail.dataset.events import NO_ORDER
 from longtail.dataset.ratings import blocks_of_keys
 from longtail.kernels.hashing import hash_ids
 from longtail.kernels.sparse import group
-from longtail.lake.arrays import Arrays, write_arrays, write_pieces
+from longtail.lake.arrays import Arrays, write_arrays
 from longtail.lake.location import Location
 
 MAIN = "ratings"
@@ -54,8 +55,32 @@ def bundled(sources: Sequence[RowSource]) -> list[Bundle]:
     return bundles
 
 
-def scatter(bundle: Bundle, blocks: int, place: Location) -> None:
-    """Write a bundle's events with one piece per block, and the items, titles and event names that it has."""
+@dataclass(frozen=True)
+class Scattered:
+    """Where the first stage leaves its work for the second."""
+
+    folder: Location
+    layers: Sequence[str]
+    """The layer of each bundle."""
+
+    @property
+    def events(self) -> Exchange:
+        return Exchange(self.folder / "events", len(self.layers))
+
+    @property
+    def listed_users(self) -> Exchange:
+        """The ids of users who get a row with or without events. The driver sends them."""
+        return Exchange(self.folder / "listed", 1)
+
+    @property
+    def places(self) -> list[Location]:
+        """A folder for each bundle, with the items, titles and event names that it has."""
+        return [self.folder / str(number) for number in range(len(self.layers))]
+
+
+def scatter(scattered: Scattered, blocks: int, sender: int, bundle: Bundle) -> None:
+    """Send a bundle's events to their blocks, and store the items, titles and event names that it has."""
+    place = scattered.places[sender]
     tables = [source.read() for _, source in bundle]
     users, items, names = (_joined(tables, name) for name in ("user_id", "item_id", "event"))
     item_codes = items.indices.to_numpy()
@@ -71,7 +96,7 @@ def scatter(bundle: Bundle, blocks: int, place: Location) -> None:
         orders = _joined(tables, "order_id")
         hashes = np.where(_is_blank(orders.dictionary), NO_ORDER, hash_ids(orders.dictionary))
         columns["orders"] = hashes[orders.indices.to_numpy()]
-    write_pieces(place / "rows.arrow", _pieces(users, columns, blocks))
+    scattered.events.send(sender, _pieces(users, columns, blocks))
     write_arrays(
         place / "items.arrow",
         ids=items.dictionary.cast(pa.string()),
@@ -84,10 +109,8 @@ def scatter(bundle: Bundle, blocks: int, place: Location) -> None:
         (place / "titles.parquet").write_table(counted)
 
 
-def scatter_users(ids: pa.Array, blocks: int, file: Location) -> None:
-    """Write the ids of users who get a row with or without events, with one piece per block."""
-    cuts, order = group(blocks_of_keys(hash_ids(ids), blocks), blocks)
-    write_pieces(file, [{"ids": ids.take(order[first:stop])} for first, stop in pairwise(cuts)])
+def scatter_users(scattered: Scattered, blocks: int, ids: pa.Array) -> None:
+    scattered.listed_users.send(0, split_by(blocks_of_keys(hash_ids(ids), blocks), blocks, ids=ids))
 
 
 def _any_has(tables: Sequence[pa.Table], name: str) -> bool:
@@ -122,10 +145,7 @@ def _pieces(users: pa.DictionaryArray, columns: Arrays, blocks: int) -> list[Arr
         guests = np.flatnonzero(is_guest[codes])
         orders = columns["orders"][guests] if "orders" in columns else np.full(len(guests), NO_ORDER)
         row_blocks[guests] = np.where(orders == NO_ORDER, guests % blocks, blocks_of_keys(orders, blocks))
-    row_cuts, row_order = group(row_blocks, blocks)
-    columns = {name: column[row_order] for name, column in (columns | {"users": local[codes]}).items()}
-    return [
-        {name: column[start:stop] for name, column in columns.items()}
-        | {"ids": users.dictionary.take(id_order[first:last]).cast(pa.string())}
-        for (start, stop), (first, last) in zip(pairwise(row_cuts), pairwise(id_cuts[:-1]), strict=True)
-    ]
+    pieces = split_by(row_blocks, blocks, **columns, users=local[codes])
+    for piece, (first, stop) in zip(pieces, pairwise(id_cuts[:-1]), strict=True):
+        piece["ids"] = users.dictionary.take(id_order[first:stop]).cast(pa.string())
+    return pieces

@@ -8,11 +8,10 @@ from itertools import pairwise
 import numpy as np
 
 from longtail.compute.cluster import Cluster, Sums
+from longtail.compute.exchange import Exchange
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.shards import rows_of
 from longtail.kernels.sparse import Rows, pointers
-from longtail.lake.arrays import read_each, write_pieces
-from longtail.lake.location import Location
 
 UserBlock = Callable[[int], tuple[Rows, np.ndarray]]
 """From a block's number to its rows and their times."""
@@ -20,7 +19,7 @@ UserBlock = Callable[[int], tuple[Rows, np.ndarray]]
 
 def store_ratings(cluster: Cluster, draft: Ratings, make: UserBlock) -> Ratings:
     """Fill the folder of `draft`, and return it with its totals. Two stages."""
-    exchange = draft.scratch.as_scratch() / "transposed"
+    exchange = Exchange(draft.scratch / "transposed", len(draft.blocks))
     parts = cluster.map(
         "Building user blocks", lambda b: _store_users(draft, exchange, b, *make(b)), draft.blocks
     )
@@ -39,7 +38,7 @@ def store_ratings(cluster: Cluster, draft: Ratings, make: UserBlock) -> Ratings:
         mean_strength=totals["strength"] / totals["likes"] if totals["likes"] else 1.0,
     )
     cluster.map("Building item blocks", lambda block: _store_items(ratings, exchange, block), ratings.blocks)
-    exchange.delete_folder()
+    exchange.delete()
     ratings.save()
     return ratings
 
@@ -60,7 +59,7 @@ def _totals(rows: Rows) -> dict[str, np.ndarray]:
     return {"counts": rows.lengths.astype(np.int32), "means": rows.means().astype(np.float32)}
 
 
-def _store_users(draft: Ratings, exchange: Location, block: int, rows: Rows, times: np.ndarray) -> Sums:
+def _store_users(draft: Ratings, exchange: Exchange, block: int, rows: Rows, times: np.ndarray) -> Sums:
     draft.stored("user").write(block, **rows._asdict(), times=times, **_totals(rows))
     by_item = rows.transposed(draft.item_count)
     pieces = []
@@ -70,7 +69,7 @@ def _store_users(draft: Ratings, exchange: Location, block: int, rows: Rows, tim
         present[piece.indices] = True
         renumbered = piece._replace(indices=(np.cumsum(present, dtype=np.int32) - 1)[piece.indices])
         pieces.append({**renumbered._asdict(), "users": np.flatnonzero(present).astype(np.int32)})
-    write_pieces(exchange / f"{block}.arrow", pieces)
+    exchange.send(block, pieces)
     levels, strengths = draft.feedback.level(rows.values).astype(float), draft.feedback.strength(rows.values)
     return Sums(
         users=rows.height,
@@ -83,8 +82,8 @@ def _store_users(draft: Ratings, exchange: Location, block: int, rows: Rows, tim
     )
 
 
-def _store_items(ratings: Ratings, exchange: Location, block: int) -> None:
-    pieces = list(read_each([exchange / f"{source}.arrow" for source in ratings.blocks], block))
+def _store_items(ratings: Ratings, exchange: Exchange, block: int) -> None:
+    pieces = list(exchange.receive(block))
     first_partners = pointers(np.array([len(piece["users"]) for piece in pieces]))
     rows = Rows.beside([rows_of(piece) for piece in pieces], first_partners)
     partners = [

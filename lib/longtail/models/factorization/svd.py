@@ -7,13 +7,13 @@ import numpy as np
 from pydantic import Field
 
 from longtail.compute.cluster import Cluster
+from longtail.compute.exchange import Exchange
 from longtail.dataset.ratings import OTHER_SIDE, Side
 from longtail.dataset.shards import Shards
 from longtail.errors import InputError
 from longtail.kernels.gradients import descend
 from longtail.kernels.sparse import group
 from longtail.kernels.vectors import lanes_of
-from longtail.lake.arrays import read_arrays, write_pieces
 from longtail.models.base import Facts, SettingValues
 from longtail.models.factorization.base import FactorModel, FactorSettings, Rank, writable
 
@@ -90,14 +90,18 @@ class Svd(FactorModel):
                 np.split(order, starts[_SHUFFLE_BINS:-1:_SHUFFLE_BINS]), ratings.item_bounds, strict=False
             )
         ]
-        write_pieces(self.folder / "stages" / f"strata{number}.arrow", strata)
+        self._strata.send(number, strata)
+
+    @property
+    def _strata(self) -> Exchange:
+        return Exchange(self.folder / "stages" / "strata", len(self.ratings.blocks))
 
     def _descend(self, stage: int, user_block: int) -> float:
         blocks: dict[Side, int] = {
             "user": user_block,
             "item": (user_block + stage) % len(self.ratings.blocks),
         }
-        stratum = read_arrays(self.folder / "stages" / f"strata{user_block}.arrow", blocks["item"])
+        (stratum,) = self._strata.receive(blocks["item"], [user_block])
         before = [self._after(side, stage).read(block) for side, block in blocks.items()]
         user, item = (writable(arrays, *arrays["factors"].shape) for arrays in before)
         rate, ridge = self.settings.learning_rate, self.settings.regularization
