@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sqlite3
 import subprocess
 import sys
@@ -49,3 +50,9 @@ def test_a_store_from_another_package_is_validated_served_and_remembered(shop, p
     assert "another lake" in shop.night(1, f"{STORE} --set stores.local.file=shop.db", 2, out="trial").err
     shop("forget u1")
     assert served() == []
+
+
+def test_the_manuals_store_imports_only_from_extend():
+    assert re.findall(r"^(?:from|import) (longtail\S*)", documented("python")[-1], re.M) == [
+        "longtail.extend"
+    ]
