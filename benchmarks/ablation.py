@@ -17,7 +17,7 @@ from benchmarks.metrics import ndcg_by_user, paired_lead, relevant_pairs
 from longtail.api.workspace import Workspace
 from longtail.kernels.sparse import Rows
 from longtail.models.base import Model, SettingValues, fit_models
-from longtail.models.blend.candidates import Generator
+from longtail.models.blend.generators import Generator
 
 _GROUPS = ("closeness", "spectrum", "paths")
 _LEFT_OUT = ("item_knn", "sequence", "content")

@@ -10,6 +10,7 @@ from longtail.kernels.top_n import Ranked
 from longtail.lake.arrays import read_arrays, write_arrays
 from longtail.lake.location import Location
 from longtail.models.base import Facts, Model
+from longtail.models.blend.rankers import Examples, Ranker
 from longtail.models.neighbors.base import LinkModel
 from longtail.models.ordered import OrderedModel
 from longtail.outputs.output import Output
@@ -24,6 +25,7 @@ from longtail.stores.store import Store
 __all__ = [
     "BaseStoreSettings",
     "Cluster",
+    "Examples",
     "Facts",
     "FullPath",
     "InputError",
@@ -37,6 +39,7 @@ __all__ = [
     "Predictions",
     "Publication",
     "Ranked",
+    "Ranker",
     "Ratings",
     "Rows",
     "Section",

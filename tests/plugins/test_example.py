@@ -43,7 +43,8 @@ def test_the_example_joins_the_blend_and_is_served_on_spark(project):
     assert done.returncode == 0, done.stderr
     lake = LakeReader(project / "lake")
     assert {row["source"] for row in lake.rows("recommendations")} == {"blend"}
-    assert lake.json("steps/train.json")["models"]["blend"]["weights"]["together"] != 0
+    blend = lake.json("steps/train.json")["models"]["blend"]
+    assert blend["ranker"] == "least_squares" and blend["weights"]["together"] != 0
     metrics = lake.json("metrics.json")["models"]
     assert metrics["together"]["ndcg@10"] > metrics["popular"]["ndcg@10"]
     assert 0 < metrics["together"]["first_hit@10"] <= metrics["together"]["mrr@10"]
@@ -55,6 +56,7 @@ def test_the_example_joins_the_blend_and_is_served_on_spark(project):
         ("models.together.min_users=0", "models.together.min_users: Input should be greater"),
         ("models.together.min_user=2", "did you mean models.together.min_users?"),
         ("models.blend.generators=togther", "models.blend.generators: there is no 'togther'"),
+        ("models.blend.ranker=squares", "expected some of auto, linear, network, least_squares"),
     ],
 )
 def test_its_settings_are_validated(project, setting, message):

@@ -149,6 +149,11 @@ class Model(Fitted):
         """Return whether `predict` gives ratings, and not just scores."""
         return self.predicts_ratings and self.ratings.feedback.explicit
 
+    @property
+    def is_idle(self) -> bool:
+        """Return whether the fit found that the model has nothing to offer, so that the blend can skip it."""
+        return False
+
     @abstractmethod
     def top(self, users: Users, allowed: np.ndarray, banned: Rows, n: int) -> Ranked:
         """Return each user's best items and their scores, both of shape (users, n).

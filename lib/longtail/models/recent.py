@@ -4,6 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from longtail.compute.cluster import Cluster
+from longtail.dataset.popularity import Tally, Votes, fade
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.timeline import sampled_times
 from longtail.lake.arrays import read_arrays, write_arrays
@@ -46,16 +47,11 @@ class Recent(OrderedModel):
         ratings, half_life = self.ratings, self.settings.half_life_share
         marks = time_marks(cluster, ratings, self.plan.seed)
 
-        def faded_likes(block: int) -> np.ndarray:
-            users = ratings.users(block)
-            guests = ratings.guest_events(block)
-            items, times = np.append(users.rows.indices, guests.items), np.append(users.times, guests.times)
-            strengths = np.append(users.strengths, ratings.feedback.strength(guests.values))
-            return np.bincount(
-                items, strengths * np.exp2(-newer_share(times, marks) / half_life), ratings.item_count
-            )
+        def faded_likes(block: int) -> Tally:
+            votes = Votes.of(ratings, block)
+            return votes.tally(votes.strengths * fade(newer_share(votes.times, marks), half_life))
 
-        scores = cluster.total("Counting recent likes", faded_likes, ratings.blocks)
+        scores = cluster.total("Counting recent likes", faded_likes, ratings.blocks).counts()
         write_arrays(self.folder / "scores.arrow", scores=scores.astype(np.float32))
         return {}
 

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from longtail.compute.cluster import Cluster, Sums
+from longtail.dataset.popularity import Votes, fade
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.shards import rows_of
 from longtail.dataset.timeline import newest_time, sampled_times
@@ -58,18 +59,13 @@ def _store(ratings: Ratings, seed: int, cluster: Cluster) -> None:
         new_from = max(today - _NEW_DAYS, (today + days[0]) // 2 + 1)
 
     def count(block: int) -> Sums:
-        users, guests = ratings.users(block), ratings.guest_events(block)
-        items, days = (
-            np.concatenate([users.rows.indices, guests.items]),
-            np.concatenate([users.times, guests.times]) // DAY,
-        )
+        votes = Votes.of(ratings, block)
+        days = votes.times // DAY
         # A trace of every rating stays, so that items of long ago keep their order.
-        weights = np.maximum(np.exp2((days - today) / half_life), 1e-6)
-        sums = Sums(
-            scores=np.bincount(items, weights, ratings.item_count),
-            old=np.bincount(items[days < new_from], minlength=ratings.item_count),
-        )
+        weights = np.maximum(fade(today - days, half_life), 1e-6)
+        sums = Sums(scores=votes.tally(weights), old=votes.tally(days < new_from))
         if ratings.user_feature_count:
+            users = ratings.users(block)
             features = users.features
             features = features.where((features.values == 1) & features.spread(users.rows.lengths > 0))
             matrix = features.to_scipy(ratings.user_feature_count).T
@@ -80,8 +76,8 @@ def _store(ratings: Ratings, seed: int, cluster: Cluster) -> None:
     sums, folder = cluster.total("Counting recent events", count, ratings.blocks), ratings.root / "serve"
     if ratings.user_feature_count:
         write_arrays(folder / "newcomers.arrow", **_strongest_shares(sums["links"], sums["users"])._asdict())
-    is_new = (sums["old"] == 0) & (ratings.popularity < _NEW_USERS)
-    write_arrays(folder / "items.arrow", scores=sums["scores"].astype(np.float32), is_new=is_new)
+    is_new = (sums["old"].counts() == 0) & (ratings.popularity < _NEW_USERS)
+    write_arrays(folder / "items.arrow", scores=sums["scores"].counts().astype(np.float32), is_new=is_new)
 
 
 def _strongest_shares(links: sparse.csr_array, users: np.ndarray) -> Rows:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from longtail.models.blend.rankers import RANKERS, Examples, Linear, Network
+from longtail.models.blend.rankers import RANKERS, Examples, Linear, Network, Ranker
 
 
 def examples(seed, utility):
@@ -22,6 +22,7 @@ def test_only_the_network_learns_that_one_feature_turns_another_round():
 def test_the_stored_mean_of_rankers_gives_their_mean_score_and_the_planted_slopes(kind):
     parts = [examples(seed, lambda f: f @ [1, -0.5, 0]) for seed in (0, 1)]
     rankers, rows = [kind.learn(part, 3, 0) for part in parts], parts[0].features[:, 0]
-    mean = kind.from_arrays(kind.mean(rankers).to_arrays())
-    assert_allclose(mean.score(rows), np.mean([ranker.score(rows) for ranker in rankers], axis=0), atol=1e-4)
-    assert_allclose(mean.slopes(rows), [1, -0.5, 0], atol=0.12)
+    mean = kind.mean([kind.from_arrays(ranker.to_arrays()) for ranker in rankers])
+    assert_allclose(mean(rows), np.mean([ranker.score(rows) for ranker in rankers], axis=0), atol=1e-4)
+    for slopes in (kind.slopes, Ranker.slopes):
+        assert_allclose(np.mean([slopes(ranker, rows) for ranker in rankers], 0), [1, -0.5, 0], atol=0.12)

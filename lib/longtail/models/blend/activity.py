@@ -6,6 +6,7 @@ from typing import cast
 import numpy as np
 
 from longtail.compute.cluster import Cluster, Sums
+from longtail.dataset.popularity import Votes, fade
 from longtail.dataset.users import Users
 from longtail.kernels.sparse import Rows
 from longtail.kernels.top_n import Ranked, top_sums
@@ -40,11 +41,13 @@ class Activity(Model):
         return "events" if self.ratings.feedback.explicit else None
 
     def fit(self, cluster: Cluster) -> ActivityFacts:
-        ratings, width = self.ratings, self.ratings.item_count
+        ratings = self.ratings
         marks = time_marks(cluster, ratings, self.plan.seed)
         kinds = max(len(ratings.event_names), 1)
+        # The whole history decides which features exist, so that a ranker from a split finds all of its own.
+        whole = ratings.whole
         name_counts = cluster.total(
-            "Counting events", lambda b: np.bincount(ratings.events(b).names, minlength=kinds), ratings.blocks
+            "Counting events", lambda b: np.bincount(whole.events(b).names, minlength=kinds), whole.blocks
         )
         frequent = np.sort(
             np.argsort(-name_counts, kind="stable")[: min(np.count_nonzero(name_counts), _MOST_EVENT_NAMES)]
@@ -59,19 +62,21 @@ class Activity(Model):
             gaps = np.diff(events.times, prepend=0)[is_repeat]
             gaps = gaps[gaps > _VISIT_GAP]
             weights = {
-                "events": None,
+                "events": np.ones(len(newer)),
                 "repeats": is_repeat,
-                **{name: np.exp2(-newer / share) for name, share in HALF_LIFE_SHARES.items()},
+                **{name: fade(newer, share) for name, share in HALF_LIFE_SHARES.items()},
                 **{f"named {ratings.event_names[number]}": events.names == number for number in frequent},
             }
-            totals = {name: np.bincount(events.items, weight, width) for name, weight in weights.items()}
+            votes = Votes.of_events(ratings, events)
+            totals = {name: votes.tally(weight) for name, weight in weights.items()}
             return Sums(totals, gaps=len(gaps), log_gaps=np.log(gaps).sum())
 
         sums = cluster.total("Counting events", count, ratings.blocks)
         gaps, log_gaps = sums.pop("gaps"), sums.pop("log_gaps")
-        write_arrays(self.folder / "items.arrow", **{name: s.astype(np.float32) for name, s in sums.items()})
+        totals = {name: tally.counts().astype(np.float32) for name, tally in sums.items()}
+        write_arrays(self.folder / "items.arrow", **totals)
         return {
-            "repeat_share": float(sums["repeats"].sum() / max(sums["events"].sum(), 1)),
+            "repeat_share": float(1 - whole.count / max(name_counts.sum(), 1)),
             "repeat_gap": float(np.exp(log_gaps / gaps)) if gaps else _VISIT_GAP,
             # The very latest time may be a mistyped date, which the last mark is too early to be.
             "now": int(marks[-1]) if len(marks) else 0,
@@ -85,6 +90,10 @@ class Activity(Model):
     @property
     def has_repeats(self) -> bool:
         return self.summary["repeat_share"] >= _LEAST_REPEATS
+
+    @property
+    def is_idle(self) -> bool:
+        return not self.has_repeats
 
     @cached_property
     def item_totals(self) -> Arrays:
@@ -104,7 +113,7 @@ class Activity(Model):
         return np.bincount(entries + 1, weights, len(users.rows.indices) + 1)[1:]
 
     def faded_counts(self, users: Users, half_life: float) -> np.ndarray:
-        return self.pair_totals(users, np.exp2(-self.gaps_since(users.events.times) / half_life))
+        return self.pair_totals(users, fade(self.gaps_since(users.events.times), half_life))
 
     def visits(self, users: Users) -> tuple[np.ndarray, np.ndarray]:
         """Return each user's number of visits, and for each event how many of them came later."""

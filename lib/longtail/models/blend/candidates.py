@@ -1,68 +1,15 @@
 """In the blend's first stage, generators put forward a few items for each user."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from longtail.dataset.ratings import Ratings
 from longtail.dataset.users import Users
 from longtail.kernels.sparse import Rows, union
-from longtail.models.base import Model, Plan
-from longtail.models.blend.activity import Activity
-from longtail.models.blend.segments import Segments
-from longtail.models.content.liked import LikedContent
-from longtail.models.neighbors.base import faded
-from longtail.models.neighbors.ease import Ease
+from longtail.models.blend.generators import Generator
 
-_CONTENT_HEAD = 2000
 _SCALE_PLACES = 10
-
-
-class FadedEase(Ease):
-    """This applies the weights of `ease` to all of the user's likes, the latest most."""
-
-    def lacks(self) -> str | None:
-        return None if self.ratings.has_time else "timestamps"
-
-    def history(self, users: Users) -> Rows:
-        return faded(users, 10)
-
-
-def trend_model(ratings: Ratings, plan: Plan) -> Model:
-    return plan.model("recent" if ratings.has_time else "popular", ratings)
-
-
-VARIANTS: dict[str, Callable[[Ratings, Plan], Model]] = {
-    "faded_ease": FadedEase,
-    "content": lambda ratings, plan: LikedContent(ratings, replace(plan, max_candidates=_CONTENT_HEAD)),
-    "segments": Segments,
-    "repeats": Activity,
-    "trend": trend_model,
-}
-"""These generators exist only in the blend. Any model can be a generator too, under its own name."""
-
-
-@dataclass(frozen=True)
-class Generator:
-    name: str
-    model: Model
-    share: float
-    """It puts forward this share of the blend's `candidates`."""
-
-    @classmethod
-    def named(cls, name: str, share: float, ratings: Ratings, plan: Plan) -> "Generator":
-        model = VARIANTS[name](ratings, plan) if name in VARIANTS else plan.model(name, ratings)
-        return cls(name, model, share)
-
-    @property
-    def scored(self) -> bool:
-        """Return whether its scores are features. Popularity has features of its own."""
-        return self.name != "trend"
-
-    def explains(self, feature: str) -> bool:
-        """Return whether a feature is 0 for an item about which this generator has nothing to say."""
-        return feature.partition(", ")[0] == self.name
 
 
 @dataclass(frozen=True)
@@ -97,23 +44,24 @@ def generate(
 
     If that leaves a user with fewer than `fewest`, as a narrow `allowed` may, each brings that many.
     """
-    # Users' own items come from `repeats` alone, so the other scores mean the same whatever the rules allow.
-    has_repeats = any(generator.name == "repeats" for generator in generators)
+    # Users' own items have generators of their own, so the other scores mean the same under any rules.
+    has_repeats = any(generator.role.offers_own_items for generator in generators)
     not_new = union(len(allowed), banned, users.rows) if has_repeats else banned
-    bans = [banned if generator.name == "repeats" else not_new for generator in generators]
+    bans = [banned if generator.role.offers_own_items else not_new for generator in generators]
     lists, scales = [], {}
     for generator, ban in zip(generators, bans, strict=True):
-        wanted = max(int(generator.share * count), _SCALE_PLACES if generator.scored else 1)
+        wanted = max(int(generator.role.share * count), _SCALE_PLACES if generator.role.is_scored else 1)
         items, scores = generator.model.top(users, allowed, ban, wanted)
-        if generator.scored:
+        if generator.role.is_scored:
             best = np.maximum(scores[:, :_SCALE_PLACES], 0)
             counts = np.maximum((best > 0).sum(axis=1, keepdims=True), 1)
             scales[generator.name] = (best.sum(axis=1, keepdims=True) / counts).astype(np.float32)
             items = np.where(scores > 0, items, -1)
         lists.append(items)
     known = users.liked.lengths > 0
-    if "segments" in scales:
-        known |= scales["segments"][:, 0] > 0
+    for generator in generators:
+        if generator.role.knows_newcomers:
+            known |= scales[generator.name][:, 0] > 0
     items = _distinct(lists)
     short = np.flatnonzero(known & ((items >= 0).sum(axis=1) < fewest))
     if len(short):

@@ -7,32 +7,21 @@ from functools import cached_property
 import numpy as np
 
 from longtail.dataset.ratings import Ratings
-from longtail.dataset.users import pick
+from longtail.dataset.users import Users, pick
 from longtail.kernels.sparse import Rows
 from longtail.kernels.top_n import link_terms
 from longtail.models.base import Fitted, Model, Plan
 from longtail.models.blend.activity import HALF_LIFE_SHARES, Activity, find_entries
-from longtail.models.blend.candidates import Candidates, Generator, trend_model
+from longtail.models.blend.candidates import Candidates
 from longtail.models.blend.embedding import LinkEmbedding, LowPass
+from longtail.models.blend.generators import Generator, trend_model
+from longtail.models.blend.shape import has_long_histories
 from longtail.models.neighbors.base import LinkModel, latest
-from longtail.models.neighbors.sparse_ease import SparseEase
 
 _ASINH_STEEPNESS = 5.0
-_LONG_HISTORY = 50
 _FIRST_STEP_ITEMS = 50
 Columns = dict[str, np.ndarray]
 """Each feature has a name and values of shape (users, places), or (users, 1) if it describes the user."""
-
-
-def has_long_histories(ratings: Ratings) -> bool:
-    """The shape of the whole history decides for its splits too, so that one ranker fits them all."""
-    return ratings.whole.count >= _LONG_HISTORY * ratings.whole.raters
-
-
-def head_share(ratings: Ratings, items: int) -> float:
-    """Return the share of the whole history's ratings that its most rated items have."""
-    counts = ratings.whole.item_counts
-    return float(np.sort(counts)[-items:].sum() / max(counts.sum(), 1))
 
 
 class FeatureGroup(ABC):
@@ -54,6 +43,15 @@ class FeatureGroup(ABC):
     @abstractmethod
     def columns(self, candidates: Candidates) -> Columns: ...
 
+    def evidence(self, generator: Generator, candidates: Candidates) -> Columns:
+        """Return those of the columns that are 0 for an item about which a generator has nothing to say."""
+        return {}
+
+    @property
+    def priors(self) -> dict[str, float]:
+        """Return the weights that some of the features have when there is nothing to learn from."""
+        return {}
+
 
 def score_columns(generator: Generator, candidates: Candidates) -> Columns:
     """Return a generator's scores relative to the user's best, both as they are and through asinh.
@@ -68,7 +66,11 @@ def score_columns(generator: Generator, candidates: Candidates) -> Columns:
         raw = {name: model.score(candidates.users, candidates.items)}
     inverse = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 1e-9)
     relative = {name: np.clip(values * inverse, -5, 5) for name, values in raw.items()}
-    return relative | {f"{name}, asinh": np.arcsinh(_ASINH_STEEPNESS * r) / 2 for name, r in relative.items()}
+    return relative | {_bent(name): np.arcsinh(_ASINH_STEEPNESS * r) / 2 for name, r in relative.items()}
+
+
+def _bent(name: str) -> str:
+    return f"{name}, asinh"
 
 
 class Scores(FeatureGroup):
@@ -77,9 +79,15 @@ class Scores(FeatureGroup):
     def columns(self, candidates: Candidates) -> Columns:
         found = Columns()
         for generator in self.generators:
-            if generator.name in candidates.scales:
-                found |= score_columns(generator, candidates)
+            found |= self.evidence(generator, candidates)
         return found
+
+    def evidence(self, generator: Generator, candidates: Candidates) -> Columns:
+        return score_columns(generator, candidates) if generator.name in candidates.scales else {}
+
+    @property
+    def priors(self) -> dict[str, float]:
+        return {_bent(g.name): g.role.prior for g in self.generators if g.role.prior}
 
 
 class Confidence(FeatureGroup):
@@ -161,7 +169,7 @@ class Closeness(FeatureGroup):
 
     @cached_property
     def _embeddings(self) -> dict[str, LinkEmbedding]:
-        sources = (g for g in self.generators if g.name in ("sparse_ease", "next_item"))
+        sources = (g for g in self.generators if g.role.is_embedded)
         return {g.name: LinkEmbedding(g.model) for g in sources if isinstance(g.model, LinkModel)}
 
     @property
@@ -169,9 +177,10 @@ class Closeness(FeatureGroup):
         return list(self._embeddings.values())
 
     @cached_property
-    def _compares_each_like(self) -> bool:
-        """That costs likes times candidates, which is too much for long histories."""
-        return "sparse_ease" in self._embeddings and not has_long_histories(self.ratings)
+    def _for_each_like(self) -> LinkEmbedding | None:
+        """Return the embedding in which to compare single likes, which costs too much for long histories."""
+        names = [g.name for g in self.generators if g.role.links_likes and g.name in self._embeddings]
+        return self._embeddings[names[0]] if names and not has_long_histories(self.ratings) else None
 
     def columns(self, candidates: Candidates) -> Columns:
         users, histories = candidates.users, {"likes": candidates.users.liked}
@@ -182,9 +191,9 @@ class Closeness(FeatureGroup):
             for name, embedding in self._embeddings.items()
             for part, history in histories.items()
         }
-        if self._compares_each_like:
+        if self._for_each_like:
             # A mean misses an item that is close to just one of a user's several interests.
-            largest, powers = self._embeddings["sparse_ease"].nearest(users.liked, candidates.items)
+            largest, powers = self._for_each_like.nearest(users.liked, candidates.items)
             found["closeness to the nearest like"] = -np.log(1.01 - largest)
             found["share of close likes"] = np.log(powers + 0.01)
         return found
@@ -216,7 +225,7 @@ class Spectrum(FeatureGroup):
 
 
 class Paths(FeatureGroup):
-    """This follows the links of `sparse_ease` a second step, and weighs each item's links in and out."""
+    """This follows the links between likes a second step, and weighs each item's links in and out."""
 
     @property
     def applies(self) -> bool:
@@ -225,8 +234,8 @@ class Paths(FeatureGroup):
 
     @cached_property
     def _source(self) -> LinkModel | None:
-        models = (generator.model for generator in self.generators)
-        return next((model for model in models if isinstance(model, SparseEase)), None)
+        models = (generator.model for generator in self.generators if generator.role.links_likes)
+        return next((model for model in models if isinstance(model, LinkModel)), None)
 
     @cached_property
     def _link_weights(self) -> dict[str, np.ndarray]:
@@ -279,7 +288,13 @@ class Events(FeatureGroup):
 
     def columns(self, candidates: Candidates) -> Columns:
         found = {name: values[candidates.items] for name, values in self._by_item.items()}
-        return found | self._own_events(candidates) if self._activity.has_repeats else found
+        if not self._activity.has_repeats:
+            return found
+        return found | self._own_events(candidates) | self._habits(candidates.users)
+
+    def evidence(self, generator: Generator, candidates: Candidates) -> Columns:
+        speaks = generator.role.offers_own_items and self._activity.has_repeats
+        return self._own_events(candidates) if speaks else {}
 
     def _own_events(self, candidates: Candidates) -> Columns:
         activity, users = self._activity, candidates.users
@@ -300,17 +315,21 @@ class Events(FeatureGroup):
             by_pair[f"own {name}"] = np.log1p(activity.pair_totals(users, named))
             by_pair[f"own {name} lately"] = np.log1p(activity.pair_totals(users, named * 0.5**visits_since))
         entries = find_entries(rows, np.arange(len(users))[:, None], candidates.items)
+        return {
+            f"repeats, {name}": np.append(values, 0).astype(np.float32)[entries]
+            for name, values in by_pair.items()
+        }
+
+    def _habits(self, users: Users) -> Columns:
+        activity, rows, events = self._activity, users.rows, users.events
+        visits = activity.visits(users)[0]
         idle = np.append(activity.gaps_since(events.times), 0)[events.indptr[1:] - 1] * (visits > 0)
         by_user = {
             "number of visits": np.log1p(visits),
             "events per item": np.log((events.rows.lengths + 1) / (rows.lengths + 1)),
             "time since last visit": np.log1p(idle),
         }
-        found = {
-            f"repeats, {name}": np.append(values, 0).astype(np.float32)[entries]
-            for name, values in by_pair.items()
-        }
-        return found | {name: values[:, None] for name, values in by_user.items()}
+        return {name: values[:, None] for name, values in by_user.items()}
 
 
 FEATURES: dict[str, type[FeatureGroup]] = {

@@ -15,7 +15,7 @@ from longtail.kernels.sparse import Rows
 from longtail.lake.arrays import read_arrays, write_pieces
 from longtail.models.base import Facts, Fitted
 from longtail.models.blend.candidates import generate
-from longtail.models.blend.rankers import PRIOR, RANKERS, Examples, Linear, Ranker
+from longtail.models.blend.rankers import RANKERS, Examples, Linear, Ranker, ranker_class
 from longtail.models.blend.settings import BlendSettings
 from longtail.models.blend.stages import Stages, as_table
 
@@ -62,17 +62,18 @@ class RankerFit(Fitted):
     @cached_property
     def _split(self) -> Split:
         """Return the split with any repeats as hits, so that one ranker serves under any rule."""
-        repeats = any(generator.name == "repeats" for generator in self.stages.generators)
+        repeats = any(generator.role.offers_own_items for generator in self.stages.generators)
         return self.plan.split.model_copy(update={"repeats": repeats})
 
     def fit(self, cluster: Cluster) -> RankerFacts:
         examples = self.examples(cluster)
         folds = fold_of(examples.keys) if examples else np.zeros(0, int)
         if examples is None or len(set(folds)) < FOLDS:
-            self._store([Linear(np.array(list(PRIOR.values()), np.float32))] * FOLDS)
-            return {"ranker": Linear.name, "weights": PRIOR, "users": 0, "losses": {}}
+            priors = self.stages.priors
+            self._store([Linear(np.array(list(priors.values()), np.float32))] * FOLDS)
+            return {"ranker": Linear.name, "weights": priors, "users": 0, "losses": {}}
         kinds = [kind for kind in RANKERS.values() if len(examples) >= kind.fewest_users]
-        kinds = kinds if self.settings.ranker == "auto" else [RANKERS[self.settings.ranker]]
+        kinds = kinds if self.settings.ranker == "auto" else [ranker_class(self.settings.ranker)]
         learned: dict[str, list[Ranker]] = {kind.name: [] for kind in kinds}
         losses = dict.fromkeys(learned, 0.0)
         for fold in range(FOLDS):
@@ -84,7 +85,7 @@ class RankerFit(Fitted):
         best = min(losses, key=losses.__getitem__)
         self._store(learned[best])
         some = examples.take(slice(1000))
-        slopes = RANKERS[best].mean(learned[best]).slopes(some.features[some.offered])
+        slopes = np.mean([ranker.slopes(some.features[some.offered]) for ranker in learned[best]], axis=0)
         weights = dict(zip(examples.names, slopes.tolist(), strict=True))
         return {"ranker": best, "weights": weights, "users": len(examples), "losses": losses}
 
@@ -102,7 +103,7 @@ class RankerFit(Fitted):
 
     def _lacks_newcomers(self, cluster: Cluster, share: float) -> bool:
         """Return whether users without events are served, though the split has too few to learn from."""
-        if all(generator.name != "segments" for generator in self.stages.generators):
+        if not any(generator.role.knows_newcomers for generator in self.stages.generators):
             return False
 
         def count(block: int) -> int:
@@ -134,7 +135,9 @@ class RankerFit(Fitted):
         if not len(useful) or not (columns := stages.columns(found)):
             return None
         features = as_table(columns, list(columns), found.items.shape).transpose(1, 2, 0)
-        return Examples(list(columns), keys[useful], features, found.items >= 0, chosen[useful])
+        return Examples(
+            list(columns), keys[useful], features, found.items >= 0, chosen[useful], stages.priors
+        )
 
 
 def _affordable_users(ratings: Ratings) -> int:
@@ -143,4 +146,5 @@ def _affordable_users(ratings: Ratings) -> int:
 
 def read_rankers(owner: Fitted, kind: str) -> list[Ranker]:
     """Return the ranker of each fold, as stored in the folder of a fit."""
-    return [RANKERS[kind].from_arrays(read_arrays(owner.folder / "rankers.arrow", n)) for n in range(FOLDS)]
+    file = owner.folder / "rankers.arrow"
+    return [ranker_class(kind).from_arrays(read_arrays(file, fold)) for fold in range(FOLDS)]

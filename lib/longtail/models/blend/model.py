@@ -17,12 +17,15 @@ from longtail.kernels.links import add_shares
 from longtail.kernels.sparse import Rows
 from longtail.kernels.top_n import Ranked
 from longtail.models.base import Fitted, Model, Plan, SettingValues
+from longtail.models.blend import upgrade
 from longtail.models.blend.candidates import Candidates, generate
+from longtail.models.blend.generators import RATERS
 from longtail.models.blend.learning import RankerFacts, RankerFit, fold_of, read_rankers
-from longtail.models.blend.rankers import RANKERS, Linear, Ranker
+from longtail.models.blend.rankers import Scorer
 from longtail.models.blend.settings import BlendSettings
 from longtail.models.blend.stages import Stages, as_table
 from longtail.models.factorization.base import FactorModel
+from longtail.models.neighbors.base import LinkModel
 
 if TYPE_CHECKING:
     from optuna import Trial
@@ -32,15 +35,6 @@ _GROWTH_TO_RELEARN = 1.25
 _VALIDATION_DEPTH = 2
 _KEPT_PLACES = 30
 _BATCH = 500, 500_000
-_FORMAT_1_SHARES = {
-    "ease": 1.0,
-    "faded_ease": 0.4,
-    "ials": 0.4,
-    "item_knn": 0.15,
-    "sequence": 0.4,
-    "content": 0.1,
-    "trend": 0.125,
-}
 
 
 class BlendFacts(RankerFacts):
@@ -131,7 +125,7 @@ class Blend(Model):
             return source._facts
         return {
             **cast(RankerFacts, source.facts),
-            "generators": {generator.name: generator.share for generator in self._planned.generators},
+            "generators": {generator.name: generator.role.share for generator in self._planned.generators},
             "features": self._planned.applied_features,
             "learned_on": self.ratings.count,
             "setup": self._setup,
@@ -139,36 +133,41 @@ class Blend(Model):
 
     @cached_property
     def _facts(self) -> BlendFacts:
-        facts = cast(BlendFacts, self.facts)
-        return facts if "generators" in facts else _from_format_1(facts)
+        return cast(BlendFacts, upgrade.upgraded_facts(self.facts))
 
     @cached_property
     def _stages(self) -> Stages:
         return Stages(self.ratings, self.plan, self._facts["generators"], tuple(self._facts["features"]))
 
     @cached_property
-    def _rankers(self) -> list[Ranker]:
+    def _feature_names(self) -> list[str]:
+        return [name for name in self._facts["weights"] if name in self._stages.feature_names]
+
+    @cached_property
+    def _scorers(self) -> list[Scorer]:
         """Return the ranker of each fold for a validation split, and otherwise their mean alone."""
-        if "ranker" not in self.facts:
-            return [Linear(np.array(list(self._facts["weights"].values()), np.float32))]
-        rankers = read_rankers(self, self._facts["ranker"])
-        return rankers if self._is_validation else [RANKERS[self._facts["ranker"]].mean(rankers)]
+        kind, weights = self._facts["ranker"], self._facts["weights"]
+        is_format_1 = upgrade.is_format_1(self.facts)
+        stored = [upgrade.format_1_ranker(weights)] if is_format_1 else read_rankers(self, kind)
+        is_present = [name in self._feature_names for name in weights]
+        rankers = [upgrade.without_absent_features(ranker, is_present) for ranker in stored]
+        return (
+            [ranker.score for ranker in rankers] if self._is_validation else [type(rankers[0]).mean(rankers)]
+        )
 
     def _table(self, candidates: Candidates) -> np.ndarray:
         """Return the ranker's features, of shape (features, users, places)."""
-        return as_table(
-            self._stages.columns(candidates), list(self._facts["weights"]), candidates.items.shape
-        )
+        return as_table(self._stages.columns(candidates), self._feature_names, candidates.items.shape)
 
     def _ranked(self, users: Users, table: np.ndarray) -> np.ndarray:
         rows = table.reshape(len(table), table.shape[1] * table.shape[2]).T
-        scores = np.stack([ranker.score(rows).reshape(table.shape[1:]) for ranker in self._rankers])
+        scores = np.stack([score(rows).reshape(table.shape[1:]) for score in self._scorers])
         return np.asarray(scores[fold_of(users.keys) % len(scores), np.arange(len(users))])
 
     def top(self, users: Users, allowed: np.ndarray, banned: Rows, n: int) -> Ranked:
         found = generate(self._stages.generators, users, allowed, banned, max(self.settings.candidates, n), n)
         items, scores = np.full((len(users), n), -1, np.int32), np.full((len(users), n), -np.inf, np.float32)
-        kept = np.zeros((len(self._facts["weights"]), len(users), min(n, _KEPT_PLACES)), np.float32)
+        kept = np.zeros((len(self._feature_names), len(users), min(n, _KEPT_PLACES)), np.float32)
         for rows, batch in found.batches(*_BATCH):
             table = self._table(batch)
             ranked = np.where(batch.items >= 0, self._ranked(batch.users, table), np.float32(-np.inf))
@@ -203,15 +202,16 @@ class Blend(Model):
 
     @cached_property
     def _raters(self) -> list[Model]:
-        return [self.plan.model(name, self.ratings) for name in ("als", "item_knn")]
+        return [self.plan.model(name, self.ratings) for name in RATERS]
 
     def related(self, items: np.ndarray, allowed: np.ndarray, n: int) -> Ranked:
         """Return the related items of the member that knows them best."""
         if self.rates:
-            return self.plan.model("item_knn", self.ratings).related(items, allowed, n)
-        models = {generator.name: generator.model for generator in self._stages.generators}
-        source = models.get("sparse_ease") or models.get("item_knn") or next(iter(models.values()))
-        return source.related(items, allowed, n)
+            return next(rater for rater in self._raters if isinstance(rater, LinkModel)).related(
+                items, allowed, n
+            )
+        source = max(self._stages.generators, key=lambda generator: generator.role.relates)
+        return source.model.related(items, allowed, n)
 
     @property
     def _factors(self) -> Model | None:
@@ -229,11 +229,11 @@ class Blend(Model):
 
         A generator adds what the score would lose if that generator had nothing to say about the item.
         """
-        table, names = self._table_of(users, lists), list(self._facts["weights"])
+        table = self._table_of(users, lists)
         scores = self._ranked(users, table)
         total = np.zeros((len(users.liked.indices), lists.shape[1]), np.float32)
         for generator in self._stages.generators:
-            own = np.array([generator.explains(name) for name in names])
+            own = np.isin(self._feature_names, self._stages.evidence_names[generator.name])
             if own.any() and (terms := generator.model.reasons(users, lists)) is not None:
                 gain = scores - self._ranked(users, table * ~own[:, None, None])
                 # The floor leaves an item a reason even if it is listed for its popularity alone.
@@ -248,13 +248,3 @@ class Blend(Model):
             "candidates": trial.suggest_int("candidates", 40, 200, log=True),
             "regularization": trial.suggest_float("regularization", 0.3, 100, log=True),
         }
-
-
-def _from_format_1(facts: BlendFacts) -> BlendFacts:
-    """Return the facts of a blend that stored only linear weights, some of them under other names."""
-    weights = {
-        name.replace(", bent", ", asinh").replace("latest ease", "faded_ease"): weight
-        for name, weight in facts["weights"].items()
-    }
-    features = ["scores", "popularity", "trend", "rating"]
-    return {**facts, "weights": weights, "generators": _FORMAT_1_SHARES, "features": features, "setup": ""}

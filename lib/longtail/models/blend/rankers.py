@@ -1,21 +1,22 @@
 """In the blend's last stage, a ranker turns a candidate's features into its score."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import ClassVar, Self
 
 import numpy as np
 from scipy.special import log_softmax
 
+from longtail import plugins
+from longtail.errors import InputError
 from longtail.kernels.choice import fit_choices
 from longtail.kernels.network import Layers, fit_network
 from longtail.lake.arrays import Arrays
 
-# With no held-out likes to learn from, these weights decide.
-PRIOR = {"ease, asinh": 0.7, "sparse_ease, asinh": 0.7, "ials, asinh": 0.5}
 # A few dozen weights gain nothing from more users than this.
 _LINEAR_USERS = 1500
+Scorer = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Examples:
     """This flags the places that hold a candidate, and has the shape (users, places)."""
     chosen: np.ndarray
     """This flags the candidates that were liked."""
+    priors: Mapping[str, float] = field(default_factory=dict)
+    """These are the weights that some features have before anything is learned."""
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -39,7 +42,8 @@ class Examples:
     def stack(cls, parts: Sequence["Examples"]) -> "Examples":
         shape = sum(map(len, parts)), max(part.offered.shape[1] for part in parts)
         names, keys = parts[0].names, np.concatenate([part.keys for part in parts])
-        whole = cls(names, keys, np.zeros((*shape, len(names)), np.float32), *np.zeros((2, *shape), bool))
+        features, (offered, chosen) = np.zeros((*shape, len(names)), np.float32), np.zeros((2, *shape), bool)
+        whole = cls(names, keys, features, offered, chosen, parts[0].priors)
         first = 0
         for part in parts:
             where = slice(first, first + len(part)), slice(part.offered.shape[1])
@@ -50,11 +54,18 @@ class Examples:
 
     def take(self, rows: np.ndarray | slice) -> "Examples":
         return Examples(
-            self.names, self.keys[rows], self.features[rows], self.offered[rows], self.chosen[rows]
+            self.names,
+            self.keys[rows],
+            self.features[rows],
+            self.offered[rows],
+            self.chosen[rows],
+            self.priors,
         )
 
 
 class Ranker(ABC):
+    """A ranker learns from examples, and scores rows of features. A plug-in writes the abstract methods."""
+
     name: ClassVar[str]
     fewest_users: ClassVar[int] = 0
     """With fewer examples, `auto` does not try this ranker."""
@@ -63,18 +74,9 @@ class Ranker(ABC):
     @abstractmethod
     def learn(cls, examples: Examples, regularization: float, seed: int) -> Self: ...
 
-    @classmethod
-    @abstractmethod
-    def mean(cls, rankers: Sequence[Self]) -> Self:
-        """Return the ranker whose score is the mean of these rankers' scores."""
-
     @abstractmethod
     def score(self, features: np.ndarray) -> np.ndarray:
         """Return scores of shape (rows,) for features of shape (rows, features)."""
-
-    @abstractmethod
-    def slopes(self, features: np.ndarray) -> np.ndarray:
-        """Return how the score changes with each feature, on average over these rows."""
 
     @abstractmethod
     def to_arrays(self) -> Arrays: ...
@@ -82,6 +84,17 @@ class Ranker(ABC):
     @classmethod
     @abstractmethod
     def from_arrays(cls, arrays: Arrays) -> Self: ...
+
+    @classmethod
+    def mean(cls, rankers: Sequence[Self]) -> Scorer:
+        """Return a function that gives the mean of these rankers' scores."""
+        return lambda features: np.mean([ranker.score(features) for ranker in rankers], axis=0)
+
+    def slopes(self, features: np.ndarray) -> np.ndarray:
+        """Return how the score changes with each feature, on average over these rows."""
+        steps = np.diag(np.maximum(features.std(axis=0), 1e-3) / 2)
+        rises = [np.mean(self.score(features + step) - self.score(features - step)) for step in steps]
+        return np.asarray(rises / (2 * steps.diagonal()))
 
     def loss(self, examples: Examples) -> float:
         """Return the cross-entropy of the users' choices, summed over the users."""
@@ -101,15 +114,15 @@ class Linear(Ranker):
 
     @classmethod
     def learn(cls, examples: Examples, regularization: float, seed: int) -> Self:
-        prior = np.array([PRIOR.get(name, 0.0) for name in examples.names])
+        prior = np.array([examples.priors.get(name, 0.0) for name in examples.names])
         some = examples.take(slice(_LINEAR_USERS))
         return cls(
             fit_choices(some.features, some.offered, some.chosen, prior, regularization).astype(np.float32)
         )
 
     @classmethod
-    def mean(cls, rankers: Sequence[Self]) -> Self:
-        return cls(np.mean([ranker.weights for ranker in rankers], axis=0))
+    def mean(cls, rankers: Sequence[Self]) -> Scorer:
+        return cls(np.mean([ranker.weights for ranker in rankers], axis=0)).score
 
     def score(self, features: np.ndarray) -> np.ndarray:
         return np.asarray(features @ self.weights)
@@ -138,16 +151,11 @@ class Network(Ranker):
         return cls(fit_network(examples.features, examples.offered, examples.chosen, seed))
 
     @classmethod
-    def mean(cls, rankers: Sequence[Self]) -> Self:
+    def mean(cls, rankers: Sequence[Self]) -> Scorer:
         direct, hidden, biases, output = zip(*(ranker.layers for ranker in rankers), strict=True)
-        return cls(
-            Layers(
-                np.mean(direct, axis=0),
-                np.hstack(hidden),
-                np.hstack(biases),
-                np.hstack(output) / len(rankers),
-            )
-        )
+        return Layers(
+            np.mean(direct, axis=0), np.hstack(hidden), np.hstack(biases), np.hstack(output) / len(rankers)
+        ).scores
 
     def score(self, features: np.ndarray) -> np.ndarray:
         return self.layers.scores(features)
@@ -164,3 +172,21 @@ class Network(Ranker):
 
 
 RANKERS: dict[str, type[Ranker]] = {ranker.name: ranker for ranker in (Linear, Network)}
+"""These are ours. Other packages name theirs in the entry point group `longtail.rankers`."""
+
+
+def ranker_names() -> list[str]:
+    return list({**RANKERS, **plugins.installed("rankers")})
+
+
+def ranker_class(name: str) -> type[Ranker]:
+    if name in RANKERS:
+        return RANKERS[name]
+    if name not in plugins.installed("rankers"):
+        raise InputError(f"this blend was fitted with the ranker {name}; install the package that has it")
+    found = plugins.load("rankers", name)
+    if not (isinstance(found, type) and issubclass(found, Ranker) and getattr(found, "name", None) == name):
+        raise InputError(
+            f'the plug-in {name} must be a subclass of longtail.extend.Ranker with name = "{name}"'
+        )
+    return found

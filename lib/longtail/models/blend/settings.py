@@ -1,9 +1,8 @@
-from typing import Literal
-
 from pydantic import Field, field_validator
 
-from longtail.models.blend.candidates import VARIANTS
 from longtail.models.blend.features import FEATURES
+from longtail.models.blend.generators import GENERATORS
+from longtail.models.blend.rankers import ranker_names
 from longtail.models.registry import MODELS
 from longtail.settings import Names, Section
 
@@ -15,8 +14,8 @@ class BlendSettings(Section):
     """The models that put candidates forward. `default` stands for the usual ones."""
     features: Names = Field(tuple(FEATURES), min_length=1)
     """The groups of features that the ranker sees."""
-    ranker: Literal["auto", "linear", "network"] = "auto"
-    """How features become a score. `auto` takes the ranker that does best in cross-validation."""
+    ranker: str = "auto"
+    """How features become a score: `linear`, `network` or a plug-in. `auto` cross-validates the first two."""
     candidates: int = Field(80, ge=10, le=5000)
     """Each generator puts forward its share of this many items per user."""
     learning_users: int | None = Field(None, ge=1)
@@ -27,7 +26,12 @@ class BlendSettings(Section):
     @field_validator("generators")
     @classmethod
     def _known_generators(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        return _among(names, ["default", *VARIANTS, *(name for name in MODELS if name != "blend")])
+        return _among(names, [name for name in {"default": None, **GENERATORS, **MODELS} if name != "blend"])
+
+    @field_validator("ranker")
+    @classmethod
+    def _known_ranker(cls, name: str) -> str:
+        return _among((name,), ["auto", *ranker_names()])[0]
 
     @field_validator("features")
     @classmethod

@@ -2,12 +2,14 @@ import tarfile
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 import longtail
 
 
-def test_a_blend_of_format_1_gives_the_lists_that_it_gave(tmp_path):
-    with tarfile.open(Path(__file__).parents[1] / "fixtures" / "format1.tar.xz") as archive:
+@pytest.mark.parametrize("fixture", ["format1", "format2"])
+def test_a_blend_that_an_earlier_release_saved_gives_the_lists_that_it_gave(tmp_path, fixture):
+    with tarfile.open(Path(__file__).parents[2] / "fixtures" / f"{fixture}.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     lists = longtail.load(str(tmp_path / "model")).recommend(n=5)
     expected = pd.read_csv(tmp_path / "model-lists.csv")
