@@ -112,6 +112,5 @@ def test_an_unreadable_cell_is_reported_with_its_column_and_row(tmp_path, caplog
     )
     item_features(catalog, ItemsSettings())
     assert f"1 unreadable number(s) count as missing, such as {cell}" in caplog.text
-    with pytest.raises(InputError) as refusal:
-        item_features(catalog, ItemsSettings(boolean="price"))
-    assert cell in str(refusal.value)
+    item_features(catalog, ItemsSettings(boolean="price"))
+    assert f"count as no, such as {cell}" in caplog.text

@@ -91,10 +91,14 @@ def test_a_doubtful_items_file_is_refused(items, content, cause):
         items(content)
 
 
-def test_flags():
+def test_flags(caplog):
     assert column_flags(pa.array(["Yes", "0", None, " TRUE"])).tolist() == [True, False, False, True]
     stock = pa.array(["12", "0", "-3", "0.5", "1,200", "In stock", "out_of_stock"])
     assert column_flags(stock).tolist() == [True, False, False, True, True, True, False]
+    assert column_flags(pa.array(["yes", "preorder", "no"])).tolist() == [True, False, False]
+    assert "such as 'preorder'" in caplog.text
+    with pytest.raises(InputError, match="found ''"):
+        column_flags(pa.nulls(3, pa.string()))
     with pytest.raises(InputError, match="found 'soon'"):
         column_flags(pa.array(["yes", "soon"]))
 

@@ -13,17 +13,25 @@ from scipy import sparse
 
 from longtail.arrays import matches, one_chunk, to_numpy
 from longtail.errors import InputError
-from longtail.readers.attributes import FALSE, TRUE, cell_at, column_flags, column_labels
+from longtail.readers.attributes import (
+    cell_at,
+    cell_numbers,
+    column_flags,
+    column_labels,
+    column_numbers,
+    column_vectors,
+    holds_flags,
+    holds_labels,
+    holds_vectors,
+    mostly,
+)
 from longtail.readers.infer import names
-from longtail.readers.infer.numbers import is_missing, parse_numbers, two_way_number
+from longtail.readers.infer.numbers import is_missing
 from longtail.readers.settings import AttributesSettings, ItemsSettings, UsersSettings
 
 _log = logging.getLogger(__name__)
 # Stock changes every night, and a change of features means a new fit.
-_STOCK = (
-    r"\w*(?:availab|stock|inventory|onhand|soldout|discontinued)\w*|(?:is)?active|quantity|qty|units(?:left)?"
-)
-_NOT_FEATURES = rf"{_STOCK}|isbn\d*|asin|sku|ean|upc|uuid|\w*(?:url|uri|link)"
+_NOT_FEATURES = rf"{names.STOCK}|isbn\d*|asin|sku|ean|upc|uuid|\w*(?:url|uri|link)"
 _CONTACT = (
     r"(?:first|last|full|sur|user|customer|given|family)?name|\w*(?:email|phone|address|password|token)\w*"
 )
@@ -40,9 +48,9 @@ class ItemFeatures:
     matrix: sparse.csr_matrix
     """The float32 matrix has a row for each row of the file, and a column for each name."""
     names: list[str]
-    """A name is `COLUMN`, `COLUMN=label` or `COLUMN:word`."""
+    """A name is `COLUMN`, `COLUMN=label`, `COLUMN:word` or `COLUMN[position]`."""
     kinds: list[str]
-    """A kind is `boolean`, `numeric` or `text`."""
+    """A kind is `boolean`, `numeric`, `text` or `vector`."""
 
 
 def item_features(catalog: pa.Table, settings: ItemsSettings, without: Sequence[str] = ()) -> ItemFeatures:
@@ -73,6 +81,8 @@ def _groups(
     )
     groups = []
     for name in chosen or usual:
+        if table[name].null_count == len(table):
+            continue
         if name == "title" and name not in told and isinstance(settings, ItemsSettings):
             groups += _title(table, settings)
         elif kind := told.get(name) or _kind(name, one_chunk(table[name]), wanted=bool(chosen)):
@@ -90,10 +100,6 @@ def _side_by_side(groups: list[ItemFeatures], height: int) -> ItemFeatures:
     )
 
 
-def _section(settings: AttributesSettings) -> str:
-    return "items" if isinstance(settings, ItemsSettings) else "users"
-
-
 def _find(table: pa.Table, name: str, setting: str, settings: AttributesSettings) -> str:
     columns = table.column_names
     is_title = isinstance(settings, ItemsSettings) and (
@@ -101,7 +107,7 @@ def _find(table: pa.Table, name: str, setting: str, settings: AttributesSettings
     )
     if is_title and names.plain(name) not in map(names.plain, columns):
         return "title"
-    return str(columns[names.position(columns, name, f"{_section(settings)}.{setting}")])
+    return str(columns[names.position(columns, name, f"{settings.section}.{setting}")])
 
 
 def _kind(name: str, column: pa.Array, wanted: bool) -> str | None:
@@ -116,12 +122,14 @@ def _kind(name: str, column: pa.Array, wanted: bool) -> str | None:
     )
     if useless and not wanted:
         return None
-    every = pc.utf8_lower(pc.utf8_trim_whitespace(pc.unique(column)))
-    if (to_numpy(pc.is_in(every, pa.array(TRUE + FALSE))) | is_missing(every)).all():
+    if holds_vectors(filled):
+        return "vectors"
+    if holds_flags(column):
         return "boolean"
     is_id = bool(re.search(_GROUP_ID, name))
-    if not is_id and np.isfinite(_numbers(filled, None)).mean() >= 0.9:
-        return "numeric"
+    if not is_id and mostly(filled, np.isfinite(cell_numbers(filled))):
+        is_code = holds_labels(name, filled) and len(filled.unique()) < len(filled)
+        return "lists" if is_code else "numeric"
     labels = column_labels(filled).flatten()
     words = pc.mean(pc.count_substring(labels, " ")).as_py() or 0
     if names.is_named(name, _TEXT_NAMES) or words >= 3:
@@ -141,26 +149,27 @@ def _boolean(table: pa.Table, name: str, settings: AttributesSettings) -> ItemFe
     )
 
 
-def _numbers(column: pa.Array, decimal: str | None) -> np.ndarray:
-    """A price counts without its currency sign, and a date as its year."""
-    encoded = column.fill_null("").dictionary_encode()
-    text = pc.utf8_trim(encoded.dictionary, " $€£¥%\u00a0")
-    dated = r"^(?:(\d{4})[-/.]\d\d?[-/.]\d\d?(?:\D.*)?|\d\d?[-/. ]\w{1,3}[-/. ](\d{4}))$"
-    return np.asarray(
-        parse_numbers(pc.replace_substring_regex(text, dated, r"\1\2"), decimal)[to_numpy(encoded.indices)]
+def _vectors(table: pa.Table, name: str, settings: AttributesSettings) -> ItemFeatures:
+    """Return each vector at unit length, so that it weighs as much as a text does. A missing one is zero."""
+    column = one_chunk(table[name])
+    vectors = column_vectors(column)
+    known = np.isfinite(vectors).all(axis=1) & (vectors.shape[1] > 0)
+    if len(bad := np.flatnonzero(~known & ~is_missing(column))):
+        _log.warning(
+            "%d unreadable vector(s) count as missing, such as %s", len(bad), cell_at(table, name, bad[0])
+        )
+    vectors[~known] = 0
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    labels = [f"{name}[{position}]" for position in range(vectors.shape[1])]
+    return ItemFeatures(
+        sparse.csr_matrix(vectors / np.where(lengths, lengths, 1)), labels, ["vector"] * len(labels)
     )
 
 
 def _numeric(table: pa.Table, name: str, settings: AttributesSettings) -> ItemFeatures:
     """Scale numbers to -1 to 1 with the mean at 0, where missing ones go too. Those in that range stay."""
-    column, decimal, section = one_chunk(table[name]), settings.decimal, _section(settings)
-    if not decimal and (number := two_way_number(column, ",")):
-        commas = matches(column, r",(?:\d{1,2}|\d{4,})\D*$|^0,|\.\d{3},").any()
-        if commas == matches(column, r",\d{3}[.,]").any():
-            cell = cell_at(table, name, column.index(number).as_py())
-            raise InputError(f"{cell} may have decimals or thousands; set {section}.decimal=point or comma")
-        decimal = "comma" if commas else "point"
-    values = _numbers(column, decimal)
+    column, section = one_chunk(table[name]), settings.section
+    values = column_numbers(table, name, settings)
     known = np.isfinite(values)
     if not known.any():
         raise InputError(f"the {section} column {name!r}: holds no numbers; take it out of {section}.numeric")
@@ -228,4 +237,5 @@ _BUILDERS: dict[str, Callable[[pa.Table, str, AttributesSettings], ItemFeatures]
     "lists": _lists,
     "numeric": _numeric,
     "text": _text,
+    "vectors": _vectors,
 }

@@ -1,6 +1,5 @@
 """The items file and the users file give each id its attributes."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
@@ -21,10 +20,10 @@ from longtail.readers.infer.layout import blaming
 from longtail.readers.infer.numbers import is_number
 from longtail.readers.settings import AttributesSettings, ItemsSettings, UsersSettings
 from longtail.readers.survey import source_name
+from longtail.readers.variants import one_row_for_each_id, with_product_cells
 
 Kind = Literal["item", "user"]
 
-_log = logging.getLogger(__name__)
 _ITEM, _USER = names.ITEM, names.USER
 _IDS = {
     "item": (*_ITEM[:2], "ids?", *_ITEM[2:4], *names.OTHER_ID, _ITEM[4], *names.ITEM_NAME, "name"),
@@ -85,14 +84,14 @@ def _read_all(source: str, settings: AttributesSettings, kind: Kind, cluster: Cl
     with blaming(source_name(source)):
         if not rows:
             raise InputError(f"is empty of {kind}s")
-        whole = pa.concat_tables(pieces, promote_options="default").combine_chunks()
+        whole = _rows_with_ids(pa.concat_tables(pieces, promote_options="default").combine_chunks(), kind)
         if whole[1][-1].as_py().lower() in names.TOTALS and not (kind == "item" and whole[2][-1].is_valid):
             whole = whole[:-1]
         if settings.float_ids is None:
             refuse_float_ids(whole[1][:300].to_pylist(), f"set {kind}s.float_ids=integer or keep")
         elif settings.float_ids == "integer":
             whole = whole.set_column(1, f"{kind}_id", without_point(whole[1]))
-        return _distinct(whole, kind, source_name(source))
+        return one_row_for_each_id(whole, kind, source_name(source))
 
 
 def _header(table: Table, settings: AttributesSettings, kind: Kind) -> list[str]:
@@ -136,7 +135,9 @@ def _read(table: Table, settings: AttributesSettings, kind: Kind) -> Iterator[pa
     key = key or 0
     chosen: dict[str, int | None] = {f"{kind}_id": key}
     if isinstance(settings, ItemsSettings):
-        title = _column(header, settings.title_column, (*names.TITLE, _ITEM[4]), key, "items.title_column")
+        title = _column(
+            header, settings.title_column, (*names.TITLE, f"(?!stock){_ITEM[4]}"), key, "items.title_column"
+        )
         chosen["title"] = key if title is None and names.is_named(header[key], *names.TITLE) else title
     for index, name in enumerate(header):
         # A name of symbols alone is as plain as the empty name of an index column.
@@ -161,41 +162,21 @@ def _read(table: Table, settings: AttributesSettings, kind: Kind) -> Iterator[pa
             name: pc.if_else(pc.not_equal(text, ""), pa.concat_arrays([text]), None)
             for name, text in columns.items()
         }
-        ids = columns[f"{kind}_id"]
-        no_id = to_numpy(ids.is_null()) | matches(ids, r"""^\{["']""")
-        if (orphans := no_id & np.any([to_numpy(c.is_valid()) for c in columns.values()], axis=0)).any():
-            raise InputError(
-                f"row {batch.rows[orphans][0]} has no id in {header[key]!r}; mend it or set {kind}s.id_column"
-            )
-        check_length(ids)
-        yield pa.table({"": batch.rows} | columns).filter(~no_id)
+        check_length(columns[f"{kind}_id"])
+        is_filled = np.any([to_numpy(column.is_valid()) for column in columns.values()], axis=0)
+        yield pa.table({"": batch.rows} | columns, metadata={"id": header[key]}).filter(is_filled)
 
 
-def _distinct(table: pa.Table, kind: Kind, name: str) -> pa.Table:
-    """Keep the last row of each id. Two titles for one id suggest the wrong id column, and are an error."""
-    rows, ids, table = (
-        to_numpy(one_chunk(table[0])),
-        one_chunk(table[1]).dictionary_encode(),
-        table.remove_column(0),
-    )
-    codes, last = to_numpy(ids.indices), np.zeros(len(ids.dictionary), np.int64)
-    np.maximum.at(last, codes, np.arange(len(codes)))
-    earlier = np.flatnonzero(last[codes] != np.arange(len(codes)))
-    if not len(earlier):
-        in_order = (np.diff(rows) == 1).all() and len(rows)
-        return table.replace_schema_metadata({"first_row": str(rows[0])} if in_order else {})
-    differing = np.zeros(len(earlier), bool)
-    for column in table.column_names[1:]:
-        cells = one_chunk(table[column]).fill_null("")
-        differing |= to_numpy(pc.not_equal(cells.take(earlier), cells.take(last[codes[earlier]])))
-        if (kind, column) == ("item", "title") and len(clash := earlier[differing]):
-            raise InputError(
-                f"the item {ids[clash[0]].as_py()!r} has rows that differ in 'title', {rows[clash[0]]} and "
-                f"{rows[last[codes[clash[0]]]]}; keep one, or set items.id_column"
-            )
-    if count := differing.sum():
-        example = ids[earlier[differing][0]].as_py()
-        _log.warning(
-            "%s: %d row(s) gave way to a later row of the same %s, such as %r", name, count, kind, example
+def _rows_with_ids(table: pa.Table, kind: Kind) -> pa.Table:
+    """A row without an id is an error, but among variants it is a picture or a product without a code."""
+    id_name, variants = table.schema.metadata[b"id"].decode(), None
+    if kind == "item":
+        variants = with_product_cells(table)
+        table = variants or table
+    ids = one_chunk(table[1])
+    no_id = to_numpy(ids.is_null()) | matches(ids, r"""^\{["']""")
+    if no_id.any() and (variants is None or no_id.all()):
+        raise InputError(
+            f"row {table[0][int(no_id.argmax())]} has no id in {id_name!r}; mend it or set {kind}s.id_column"
         )
-    return table.take(last)
+    return table.filter(~no_id) if no_id.any() else table

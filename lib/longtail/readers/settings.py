@@ -1,6 +1,6 @@
 """These settings say how the ratings, the items file and the users file are read."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -114,6 +114,8 @@ class InputSettings(FileSettings):
 class AttributesSettings(FileSettings):
     """The items file and the users file share these settings."""
 
+    section: ClassVar[str]
+
     columns: Names = ()
     """Each column's name, for a file that does not name them: `item,title,genres`. `-` skips one."""
     id_column: str | None = None
@@ -128,6 +130,8 @@ class AttributesSettings(FileSettings):
     """Feature columns of numbers."""
     text: Names = ()
     """Feature columns of free text."""
+    vectors: Names = ()
+    """Feature columns with a list of numbers in each cell, such as a text's embedding."""
     max_terms: int = Field(5000, ge=1, le=1_000_000)
     """The most labels or words kept from one column; the commonest stay."""
     max_rows: int = Field(5_000_000, ge=1)
@@ -139,9 +143,15 @@ class AttributesSettings(FileSettings):
 class ItemsSettings(AttributesSettings):
     """These settings describe the items file."""
 
+    section = "items"
+
     title_column: str | None = None
     """The column of titles. Unset: found by its name."""
+    price_column: str | None = None
+    """The column of prices, or `none`. Unset: found by its name."""
 
 
 class UsersSettings(AttributesSettings):
     """These settings describe the users file."""
+
+    section = "users"

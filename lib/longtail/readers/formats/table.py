@@ -84,7 +84,7 @@ class Table(ABC):
 
 
 def is_list(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind))
+    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
 
 
 def lists_of(sizes: np.ndarray, elements: pa.Array) -> pa.ListArray:

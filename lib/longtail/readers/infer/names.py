@@ -57,6 +57,15 @@ KNOWN_COLUMNS = (
     ("event_id", ("(?:event|message|insert)(?:id|uuid)",), "unique"),
     ("title", (*ITEM_NAME, "(?:item|product)?description|title"), "any"),
 )
+_PRICED = "(?:lineitem|item|product|variant|sales?|selling|retail|list|regular)?"
+PRICE = (f"{_PRICED}(?:unitprice|price(?:each|perunit))", "price", f"{_PRICED}price(?:usd|eur|gbp)?")
+CATEGORY = (
+    r"\w*(?:category|class|type|group|department|aisle|brand|genre|segment|region|occupation|colou?r|code)\d*"
+    r"|(?:sub)?cat\d*|dept|zip"
+)
+STOCK = (
+    r"\w*(?:availab|stock|inventory|onhand|soldout|discontinued)\w*|(?:is)?active|quantity|qty|units(?:left)?"
+)
 RESPONDENT = "(?:your|full)?name|email(?:address)?"
 REVIEW = "text|body|comments?|review(?:text|body)?"
 TOTALS = ("total", "totals", "grand total")
