@@ -75,14 +75,19 @@ class Users:
     def strengths(self) -> np.ndarray:
         return self.ratings.feedback.strength(self.rows.values)
 
+    @property
+    def events_by_item(self) -> Events:
+        """Each user's events, by item and then by time. A star rating is one event."""
+        if self.given_events is not None:
+            return self.given_events
+        if self.ratings.feedback.explicit or not self.ratings.event_names:
+            return Events.one_per_pair(self.rows, self.times)
+        return self.ratings.events(self.block).take(self.places)
+
     @cached_property
     def events(self) -> Events:
-        """Each user's events in time order. A star rating is one event."""
-        if self.given_events is not None:
-            return self.given_events.in_time_order()
-        if self.ratings.feedback.explicit or not self.ratings.event_names:
-            return Events.one_per_pair(self.rows, self.times).in_time_order()
-        return self.ratings.events(self.block).take(self.places).in_time_order()
+        """Each user's events in time order."""
+        return self.events_by_item.in_time_order()
 
     @property
     def features(self) -> Rows:

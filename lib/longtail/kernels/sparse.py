@@ -103,6 +103,13 @@ class Rows(NamedTuple):
         own = self.owners() * np.int64(width + 1) + self.indices
         return np.isin(np.arange(self.height)[:, None] * (width + 1) + lists, own)
 
+    def find(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Return the entry of each (row, column) pair, or -1 where there is none. The rows must be sorted."""
+        keys = np.append((self.owners().astype(np.int64) << 32) + self.indices, np.iinfo(np.int64).max)
+        wanted = (rows.astype(np.int64) << 32) + columns
+        entries = np.searchsorted(keys, wanted)
+        return np.where(keys[entries] == wanted, entries, -1)
+
     def with_values(self, values: np.ndarray) -> Rows:
         return Rows(self.indptr, self.indices, values.astype(np.float32, copy=False))
 
