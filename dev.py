@@ -30,7 +30,7 @@ PATH = os.pathsep.join([*map(str, OWN_PROGRAMS), os.environ.get("PATH", os.defpa
 
 OLDEST_PYTHON = (3, 11)
 OLDEST_JAVA = 17
-TEST_EXTRAS = ("airflow", "azure", "connect", "delta", "iceberg", "postgres", "redis", "tune")
+TEST_EXTRAS = ("airflow", "azure", "connect", "delta", "gcs", "iceberg", "postgres", "redis", "tune")
 # Later releases need Node.js 22.
 AZURITE = "azurite@3.35.0"
 # Airflow needs Spark 4, and the tests of packaging and of the benchmarks say nothing about the bounds.

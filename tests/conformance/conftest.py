@@ -9,6 +9,18 @@ from longtail.lake.location import Location
 from tests.conformance.servers import SERVERS
 
 KINDS = os.environ.get("LONGTAIL_TEST_STORAGE", "disk,s3").split(",")
+# The table libraries do not speak to the emulator of Google's storage, and would look for the real service.
+with_tables = pytest.mark.parametrize(
+    "server", [kind for kind in KINDS if kind in ("s3", "azure")], indirect=True
+)
+
+
+def iceberg_properties(server):
+    """Return what a catalog needs to keep its tables on this server."""
+    properties = {"py-io-impl": "longtail.readers.tables.iceberg_io.CatalogIO"}
+    if endpoint := server.environment.get("AWS_ENDPOINT_URL"):
+        properties |= {"s3.endpoint": endpoint, "s3.region": "us-east-1", "s3.resolve-region": "false"}
+    return properties
 
 
 @pytest.fixture(scope="module", params=KINDS)

@@ -1,4 +1,4 @@
-"""A relay on loopback that counts the HTTP requests and bytes that pass, and can delay each request.
+"""A relay on loopback that counts the HTTP requests and bytes that pass, and can delay or refuse requests.
 
 It runs in a process of its own, since Arrow holds Python's lock during some requests.
 """
@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 # These clients wait for an answer before they ask again, so a request starts a read from the socket.
 _REQUEST_LINE = re.compile(rb"(GET|HEAD|PUT|POST|DELETE|PATCH) /\S* HTTP/1\.1\r\n")
+_UNAVAILABLE = b"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
 
 
 class Traffic(NamedTuple):
@@ -36,6 +37,11 @@ class Meter(subprocess.Popen):
         print(file=self.stdin, flush=True)
         return Traffic(**json.loads(self.stdout.readline()))
 
+    def refuse(self, text, times):
+        """Answer 503 to the next requests whose first line holds this text."""
+        print(json.dumps([text, times]), file=self.stdin, flush=True)
+        self.stdout.readline()
+
     def __exit__(self, *error):
         self.kill()
         super().__exit__(*error)
@@ -48,6 +54,7 @@ class _Relay(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), None)
         self._port, self._delay_seconds = port, delay_seconds
         self.counts, self.lock = Counter(), threading.Lock()
+        self.refused_text, self.refusals_left = "", 0
 
     def finish_request(self, client, address):
         with suppress(OSError), socket.create_connection(("127.0.0.1", self._port)) as server:
@@ -64,18 +71,29 @@ class _Relay(socketserver.ThreadingTCPServer):
                 is_request = direction == "uploaded" and bool(_REQUEST_LINE.match(chunk))
                 with self.lock:
                     self.counts.update({direction: len(chunk), "requests": int(is_request)})
+                if is_request and self._refuses(chunk.partition(b"\r")[0].decode()):
+                    source.sendall(_UNAVAILABLE)
+                    break
                 if is_request:
                     time.sleep(self._delay_seconds)
                 target.sendall(chunk)
         with suppress(OSError):
             target.shutdown(socket.SHUT_WR)
 
+    def _refuses(self, line):
+        with self.lock:
+            refuses = self.refusals_left > 0 and self.refused_text in line
+            self.refusals_left -= refuses
+        return refuses
+
 
 if __name__ == "__main__":
     relay = _Relay(int(sys.argv[1]), float(sys.argv[2]))
     threading.Thread(target=relay.serve_forever, daemon=True).start()
     print(f"127.0.0.1:{relay.server_address[1]}", flush=True)
-    for _ in sys.stdin:
+    for line in sys.stdin:
         with relay.lock:
+            if line.strip():
+                relay.refused_text, relay.refusals_left = json.loads(line)
             print(json.dumps(relay.counts), flush=True)
             relay.counts.clear()

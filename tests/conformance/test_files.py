@@ -11,7 +11,7 @@ from pyarrow import fs
 from longtail.errors import LongtailError
 from longtail.lake.arrays import read_arrays, read_each, write_arrays, write_pieces
 from longtail.lake.leases import EVERYTHING, lease
-from longtail.lake.location import DamagedFileError
+from longtail.lake.location import DamagedFileError, Location
 from longtail.lake.ranges import SIGHTINGS
 from tests.conformance.conftest import KINDS
 
@@ -183,3 +183,23 @@ def test_a_copy_stays_on_the_server(place, server):
     assert traffic.downloaded + traffic.uploaded < 50_000
     (place / "old").delete()
     assert [file.read_bytes() for file in (place / "new").files(recursive=True)] == [content] * 2
+
+
+def test_writers_may_delete_the_same_file_or_folder_at_once(place):
+    """Two commands that start after a kill both clear the dead one's lease away."""
+    for _ in range(5):
+        for name in ("lease", "work/a", "work/deep/b"):
+            (place / name).write_bytes(b"1")
+        with ThreadPoolExecutor(4) as pool:
+            for name in ("lease", "work"):
+                list(pool.map(Location.delete, [place / name] * 4))
+        assert not place.files(recursive=True)
+
+
+@remote_only
+def test_listing_a_folder_costs_nothing_for_what_lies_deeper(place, server):
+    for number in range(30):
+        (place / "runs" / "monday" / f"part-{number}").write_bytes(b"1")
+    server.meter.take()
+    assert place.children() == [place / "runs"]
+    assert server.meter.take().downloaded < 3000

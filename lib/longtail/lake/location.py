@@ -109,6 +109,11 @@ class Location:
         return self._storage.prefix + self.path
 
     @property
+    def delta_options(self) -> dict[str, str]:
+        """These let `deltalake` reach this storage. They may hold a key, so never store them."""
+        return self._storage.delta_options
+
+    @property
     def _storage(self) -> Storage:
         return _connect(self.root)
 

@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from functools import partial
-from typing import TYPE_CHECKING
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import pyarrow as pa
@@ -18,7 +18,7 @@ from pyarrow import fs
 from longtail.errors import InputError, LongtailError
 from longtail.lake.parallel import in_parallel
 from longtail.lake.ranges import SIGHTINGS, RangeCache, RemoteObject, through_cache
-from longtail.lake.storage import Content, Storage
+from longtail.lake.storage import Content, Storage, is_denied
 
 if TYPE_CHECKING:
     from azure.storage.blob import BlobClient
@@ -27,6 +27,8 @@ _READ_ATTEMPTS = 30
 _ATTEMPTS_AT_ONE_VERSION = 5
 # Arrow would go on trying a server that is down for a quarter of an hour.
 _GCS_RETRIES = timedelta(minutes=2)
+# Arrow would give up after three tries within seconds. The waits between these add up to about a minute.
+_S3_ATTEMPTS = 10
 _LARGEST_S3_COPY = 5 * 2**30
 
 
@@ -91,8 +93,41 @@ class S3(ObjectStore):
     def __init__(self, bucket: str) -> None:
         endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
         place = {"endpoint_override": endpoint} if endpoint else {"region": fs.resolve_s3_region(bucket)}
+        retries = fs.AwsStandardS3RetryStrategy(_S3_ATTEMPTS)
         # With a delayed opening, a small object takes one request instead of three.
-        super().__init__(fs.S3FileSystem(**place, allow_delayed_open=True), bucket)
+        super().__init__(fs.S3FileSystem(**place, allow_delayed_open=True, retry_strategy=retries), bucket)
+        self._endpoint = endpoint
+
+    @property
+    def delta_options(self) -> dict[str, str]:
+        if not self._endpoint:
+            return {}
+        is_plain = self._endpoint.startswith("http:")
+        return {"AWS_ENDPOINT_URL": self._endpoint, "AWS_ALLOW_HTTP": str(is_plain).lower()}
+
+    def info(self, path: str) -> fs.FileInfo:
+        try:
+            return super().info(path)
+        except OSError as error:
+            # A policy for `lake/*` does not cover an object `lake`, which Arrow asks for first.
+            if not is_denied(error):
+                raise
+            if self.list_folder(path):
+                return fs.FileInfo(path, fs.FileType.Directory)
+            if self._is_listed(path):
+                raise
+            return fs.FileInfo(path, fs.FileType.NotFound)
+
+    def _is_listed(self, path: str) -> bool:
+        """Return whether we may see an object of this name in its folder."""
+        try:
+            return any(
+                entry.path == path and entry.is_file for entry in self.list_folder(path.rpartition("/")[0])
+            )
+        except OSError as error:
+            if is_denied(error):
+                return False
+            raise
 
     def is_file(self, path: str) -> bool:
         # Where there is no object, `info` would make two more requests to look for a folder.
@@ -100,6 +135,10 @@ class S3(ObjectStore):
             self.open(path).close()
         except FileNotFoundError:
             return False
+        except OSError as error:
+            if is_denied(error):
+                return super().is_file(path)
+            raise
         return True
 
     def copy(self, source: str, target: str, durable: bool) -> None:
@@ -110,12 +149,29 @@ class S3(ObjectStore):
 
 
 class GoogleCloudStorage(ObjectStore):
+    """A folder's entries come from Google's own client.
+
+    Arrow shows only the folders that have a marker object, unless it lists everything below them.
+    """
+
     def __init__(self, bucket: str) -> None:
-        options = {}
+        try:
+            from google.auth.credentials import AnonymousCredentials
+            from google.cloud.storage import Client
+        except ImportError:
+            raise InputError("Google Cloud Storage needs longtail's extra `gcs`; install it") from None
+
+        for_arrow: dict[str, Any] = {}
+        for_client: dict[str, Any] = {}
         if emulator := os.environ.get("STORAGE_EMULATOR_HOST"):
             address = urlsplit(emulator if "://" in emulator else f"http://{emulator}")
-            options = {"anonymous": True, "scheme": address.scheme, "endpoint_override": address.netloc}
-        super().__init__(fs.GcsFileSystem(**options, retry_time_limit=_GCS_RETRIES), bucket)
+            for_arrow = {"anonymous": True, "scheme": address.scheme, "endpoint_override": address.netloc}
+            for_client = {
+                "credentials": AnonymousCredentials(),
+                "client_options": {"api_endpoint": address.geturl()},
+            }
+        super().__init__(fs.GcsFileSystem(**for_arrow, retry_time_limit=_GCS_RETRIES), bucket)
+        self._client = cache(partial(Client, project=None, **for_client))
 
     def _find(self, path: str) -> RemoteObject:
         # Any use of an open object starts to download all of it, so it is opened only when it must be read.
@@ -141,14 +197,27 @@ class GoogleCloudStorage(ObjectStore):
                 raise
 
     def entries(self, path: str) -> list[fs.FileInfo]:
-        # Arrow lists only the folders that have a marker object, so folders are found from what they hold.
-        found, folder = {}, path.rstrip("/") + "/"
-        for entry in self.list_folder(path, recursive=True):
-            name, _, below = entry.path.removeprefix(folder).partition("/")
-            if name and entry.path.startswith(folder):
-                is_file = entry.is_file and not below
-                found[name] = entry if is_file else fs.FileInfo(folder + name, fs.FileType.Directory)
-        return list(found.values())
+        from google.api_core.exceptions import Forbidden, GoogleAPIError
+        from google.auth.exceptions import GoogleAuthError
+
+        bucket, _, prefix = f"{path.rstrip('/')}/".partition("/")
+        try:
+            listing = self._client().list_blobs(bucket, prefix=prefix, delimiter="/")
+            objects = [blob for blob in listing if not blob.name.endswith("/")]
+        except (GoogleAPIError, GoogleAuthError) as error:
+            kind = PermissionError if isinstance(error, Forbidden) else OSError
+            raise kind(f"{path}: {str(error).splitlines()[0]}") from None
+        files = [
+            fs.FileInfo(
+                f"{bucket}/{blob.name}",
+                fs.FileType.File,
+                size=blob.size,
+                mtime_ns=int(blob.updated.timestamp()) * 10**9,
+            )
+            for blob in objects
+        ]
+        folders = [fs.FileInfo(f"{bucket}/{name}", fs.FileType.Directory) for name in listing.prefixes]
+        return files + folders
 
 
 class AzureBlobStorage(ObjectStore):
@@ -192,6 +261,14 @@ class AzureBlobStorage(ObjectStore):
             **options,
         )
         super().__init__(filesystem, container)
+        self._key = options.get("account_key")
+
+    @property
+    def delta_options(self) -> dict[str, str]:
+        """`deltalake` does not read a connection string, so it is given the parts."""
+        address = self._client.url.rstrip("/")
+        options = {"azure_storage_endpoint": address, "allow_http": str(address.startswith("http:")).lower()}
+        return options | ({"azure_storage_account_key": self._key} if self._key else {})
 
     def info(self, path: str) -> fs.FileInfo:
         info = super().info(path)

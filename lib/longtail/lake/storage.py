@@ -1,5 +1,6 @@
 """What `Location` needs from each kind of storage."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -8,9 +9,23 @@ from typing import TypeVar
 import pyarrow as pa
 from pyarrow import fs
 
+from longtail.errors import InputError, LongtailError
 from longtail.lake.ranges import RangeCache
 
 Content = TypeVar("Content")
+
+# Arrow's S3 and Azure clients, and `deltalake`, give the cause of an error only in its text.
+_DENIED = re.compile(r"ACCESS_DENIED|AccessDenied|Authorization\w+Mismatch|403 Forbidden")
+
+
+def is_denied(error: OSError) -> bool:
+    return isinstance(error, PermissionError) or bool(_DENIED.search(str(error)))
+
+
+def storage_failure(name: object, error: OSError) -> LongtailError:
+    """Return what to raise for a source. Only an outage is worth a scheduler's retry, so only it exits 1."""
+    kind = InputError if is_denied(error) or isinstance(error, FileNotFoundError) else LongtailError
+    return kind(f"{name}: cannot be read: {' '.join(str(error).split())}")
 
 
 class Storage(ABC):
@@ -21,6 +36,11 @@ class Storage(ABC):
 
     def __init__(self, filesystem: fs.FileSystem, prefix: str) -> None:
         self.filesystem, self.prefix = filesystem, prefix
+
+    @property
+    def delta_options(self) -> dict[str, str]:
+        """`deltalake` has clients of its own, which need these to reach the same server."""
+        return {}
 
     def info(self, path: str) -> fs.FileInfo:
         return self.filesystem.get_file_info(path)
