@@ -6,7 +6,7 @@ import pytest
 
 from longtail.stores.registry import open_store
 from longtail.stores.settings import FilesSettings
-from tests.conformance.conftest import place, server  # noqa: F401
+from tests.conformance.conftest import iceberg_properties, place, server, with_tables  # noqa: F401
 from tests.stores.readers import DeltaReader, IcebergReader, polling
 from tests.stores.runs import OWNER, Interrupted, ThreeSlots, list_of, named_list, write_run
 
@@ -40,21 +40,19 @@ def test_the_files_store_switches_prunes_and_forgets(place, tmp_path):  # noqa: 
     assert (live_items(), mine.read_bytes()) == (["wednesday-top"], b"mine")
 
 
-# The table libraries know nothing of the other emulators, and would look for the real services.
-@pytest.mark.parametrize("server", ["s3"], indirect=True)
+@with_tables
 @pytest.mark.parametrize("kind", ["delta", "iceberg"])
-def test_table_stores_publish_and_forget_on_s3(kind, server, place, tmp_path, monkeypatch):  # noqa: F811
+def test_table_stores_publish_and_forget(kind, server, place, tmp_path, monkeypatch):  # noqa: F811
     if kind == "delta":
-        reader = DeltaReader(place, {"AWS_ALLOW_HTTP": "true"})
+        if server.url.startswith("abfss"):
+            # Azurite cannot start a listing at a given name, so `deltalake` must know what it talks to.
+            monkeypatch.setenv("AZURITE_BLOB_STORAGE_URL", f"http://{server.meter.address}")
+            monkeypatch.setenv("AZURE_STORAGE_USE_EMULATOR", "true")
+        reader = DeltaReader(place, place.delta_options)
     else:
-        names = {
-            "endpoint": "ENDPOINT_URL",
-            "region": "REGION",
-            "access-key-id": "ACCESS_KEY_ID",
-            "secret-access-key": "SECRET_ACCESS_KEY",
-        }
-        properties = {f"s3.{key}": server.environment[f"AWS_{name}"] for key, name in names.items()}
-        reader = IcebergReader(tmp_path, monkeypatch, str(place), **properties)
+        reader = IcebergReader(tmp_path, monkeypatch, str(place), **iceberg_properties(server))
+        # Only the test's own client needs this. The store has to find its way without it.
+        monkeypatch.delenv("PYICEBERG_CATALOG__SHOP__PY_IO_IMPL")
 
     def lists_of_erased():
         files = [file for file in place.files(recursive=True) if file.name.endswith(".parquet")]

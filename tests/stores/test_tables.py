@@ -131,3 +131,37 @@ def test_a_catalog_that_is_missing_or_broken_is_one_line_without_its_password(mo
     with pytest.raises(LongtailError, match=r"^store shop: [^\n]*$") as failure:
         store.live_run()
     assert "hunter2" not in str(failure.value) + store.address
+
+
+def test_a_catalog_with_an_underscore_is_found_by_the_variable_that_is_advised(tmp_path, monkeypatch):
+    settings = IcebergSettings(catalog="my_shop")
+    with pytest.raises(InputError) as refusal:
+        open_store("shop", settings)
+    variable = str(refusal.value).split()[-1]
+    monkeypatch.setenv(variable, f"sqlite:///{tmp_path}/catalog.db")
+    monkeypatch.setenv(variable.replace("URI", "WAREHOUSE"), f"file://{tmp_path}")
+    open_store("shop", settings).publish(ThreeSlots(), write_run(tmp_path, "monday"))
+    assert open_store("shop", settings).live_run() == "monday"
+
+
+@pytest.mark.parametrize(
+    ("setting", "kept"),
+    [({"gc.enabled": "false"}, "abc"), ({"history.expire.min-snapshots-to-keep": "2"}, "bc")],
+)
+def test_icebergs_expiry_obeys_the_tables_properties(iceberg, tmp_path, setting, kept):
+    iceberg.store.publish(ThreeSlots(), write_run(tmp_path, "a"))
+    with iceberg.table("recommendations").transaction() as transaction:
+        transaction.set_properties({"history.expire.max-snapshot-age-ms": "0", **setting})
+    for run in "bc":
+        iceberg.store.publish(ThreeSlots(), write_run(tmp_path, run))
+    snapshots = iceberg.table("recommendations").snapshots()
+    assert [runs_in(iceberg.rows("recommendations", s.snapshot_id)) for s in snapshots] == list(
+        map(set, kept)
+    )
+    if "gc.enabled" in setting:
+        with pytest.raises(InputError, match=r"gc\.enabled=false"):
+            iceberg.store.forget(ThreeSlots(), write_run(tmp_path, "c"))
+        assert runs_in(iceberg.rows("recommendations", snapshots[0].snapshot_id)) == {"a"}
+    else:
+        iceberg.store.forget(ThreeSlots(), write_run(tmp_path, "c"))
+        assert len(iceberg.table("recommendations").snapshots()) == 1

@@ -12,7 +12,15 @@ from pyarrow import fs
 
 from longtail.errors import InputError
 from longtail.lake.location import Location
-from longtail.readers.table_logs import LogEntry, live_files, table_around
+from longtail.lake.storage import storage_failure
+from longtail.readers.tables.data_file import DataFile
+from longtail.readers.tables.finding import is_table, live_files, table_around
+from longtail.readers.tables.iceberg import (
+    CATALOG_SOURCE,
+    METADATA_FILE,
+    current_in_catalog,
+    files_of_version,
+)
 
 _WILDCARD = re.compile(r"[*?\[]")
 _NOT_DATA = re.compile(
@@ -36,27 +44,32 @@ class Found:
     """These are the `name=value` folders between the source and the file, or what a table's log says."""
     table: str | None = None
     """This names the Delta or Iceberg table, or the part of it, whose log listed the file."""
-    entry: LogEntry | None = None
+    entry: DataFile | None = None
 
 
 def find_files(source: str) -> list[Found]:
     """Return every data file that `source` names, with `day2` before `day10`."""
     if not source.strip():
         raise InputError("an input path is empty")
-    root, pattern = Location.parse(source), list[str]()
+    is_named = source.startswith(CATALOG_SOURCE)
+    root, pattern = current_in_catalog(source) if is_named else Location.parse(source), list[str]()
     try:
         while _WILDCARD.search(root.path) and not root.exists():
             root, pattern = root.parent, [root.name, *pattern]
         if not root.exists():
             raise InputError(f"{root}: no such file or folder")
-        if table := table_around(root):
-            found = _in_table(root, table, pattern)
+        if METADATA_FILE.fullmatch(root.name) and not pattern:
+            live = files_of_version(root)
+            found = _in_table(live[0].table, live[0].table, [], live) if live else []
+        elif table := table_around(root):
+            found = _in_table(root, table, pattern, live_files(table))
         else:
             found = list(_walk(root, root, root.info(), pattern, logs=True))
     except OSError as error:
-        raise InputError(f"{root}: cannot be read: {error}") from None
+        raise storage_failure(root, error) from None
     if not found:
-        raise InputError(f"{Location.parse(source)}: {'matches' if pattern else 'holds'} no files")
+        name = source if is_named else Location.parse(source)
+        raise InputError(f"{name}: {'matches' if pattern else 'holds'} no files")
     return sorted({file.location: file for file in found}.values(), key=_natural)
 
 
@@ -72,8 +85,8 @@ def _walk(
     entries = {child.name: entry for child, entry in place.entries().items()}
     if ".hoodie" in entries:
         raise InputError(f"{place}: is a Hudi table, whose files include deleted rows; give it as table:NAME")
-    if logs and entries.keys() & {"_delta_log", "metadata"} and table_around(place) == place:
-        yield from _in_table(place, place, pattern)
+    if logs and entries.keys() & {"_delta_log", "metadata"} and is_table(place):
+        yield from _in_table(place, place, pattern, live_files(place))
         return
     deep = pattern[:1] == ["**"]
     if deep:
@@ -83,12 +96,13 @@ def _walk(
             yield from _walk(root, place / name, entry, pattern if deep else pattern[1:], logs)
 
 
-def _in_table(root: Location, table: Location, pattern: list[str]) -> list[Found]:
-    live = live_files(table, root)
-    listed = {file.location.path: file for file in _walk(table, root, root.info(), pattern, logs=False)}
-    whole = not pattern and (root == table or root.name.endswith(".metadata.json"))
+def _in_table(root: Location, table: Location, pattern: list[str], live: list[DataFile]) -> list[Found]:
+    walked = _walk(table, root, root.info(), pattern, logs=False) if root.exists() else ()
+    listed = {file.location.path: file for file in walked}
+    whole = not pattern and root == table
     name, found = str(table) if whole else "/".join([str(root), *pattern]), []
-    for location, entry in live.items():
+    for entry in live:
+        location = entry.location
         if whole or location.path in listed:
             file = listed.get(location.path) or _describe(table, location, location.info())
             if file.size is None:

@@ -11,6 +11,8 @@ from longtail.lake.location import Location
 from longtail.readers.files import Found, find_files
 from longtail.readers.infer.layout import Layout, find_layout
 from longtail.readers.settings import InputSettings
+from longtail.readers.tables.iceberg import CATALOG_SOURCE
+from longtail.readers.tables.layouts import table_layouts
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,10 @@ def is_query(source: str) -> bool:
 
 
 def source_name(source: str) -> str:
-    """Return a name that is safe to store and to log: a whole path, `table:NAME`, or `sql:` and a hash."""
+    """Return a name that is safe to store and to log: a whole path, a table's name, or `sql:` and a hash."""
     if source.startswith("sql:"):
         return f"sql:{hashlib.sha256(source.encode()).hexdigest()[:12]}"
-    return source if is_query(source) else str(Location.parse(source))
+    return source if is_query(source) or source.startswith(CATALOG_SOURCE) else str(Location.parse(source))
 
 
 def survey(sources: Sequence[str], settings: InputSettings, until: date | None = None) -> list[InputFile]:
@@ -48,11 +50,13 @@ def survey(sources: Sequence[str], settings: InputSettings, until: date | None =
         if is_query(source):
             files[source_name(source)] = InputFile(source_name(source), query=source)
             continue
-        for found in find_files(source):
+        of_tables = table_layouts(listed := find_files(source), settings)
+        for found in listed:
             later = until and found.day and found.day > until
             # A later day's file may be half written, which is no fault of this day's run.
             with suppress(InputError) if later else nullcontext():
-                file = InputFile(str(found.location), found, find_layout(found, settings))
+                layout = of_tables[found.location] if found.table else find_layout(found, settings)
+                file = InputFile(str(found.location), found, layout)
                 if file.timed or not later:
                     files.setdefault(file.name, file)
     if not files:

@@ -13,11 +13,10 @@ from deltalake.transaction import AddAction
 
 from longtail.errors import InputError
 from longtail.lake.location import Location
-from longtail.readers.table_logs import delta_options
+from longtail.readers.tables.delta import LOG, open_delta
 from longtail.stores.settings import DeltaSettings
 from longtail.stores.tables import COMMENT, RUN_PROPERTY, DataFile, FileMaker, Table, TableStore
 
-_LOG = "_delta_log"
 # Statistics would put users' ids into the log, from which `forget` cannot remove them.
 _PROPERTIES = {"delta.dataSkippingNumIndexedCols": "0"}
 
@@ -37,7 +36,7 @@ class DeltaStore(TableStore):
         return [child.name for child, info in self._root.entries().items() if not info.is_file]
 
     def _open(self, name: str) -> Table | None:
-        if not (self._root / name / _LOG).children():
+        if not (self._root / name / LOG).children():
             return None
         try:
             return _DeltaTable(self._name, self._root / name)
@@ -47,7 +46,7 @@ class DeltaStore(TableStore):
     def _create(self, name: str, schema: pa.Schema) -> Table:
         folder = self._root / name
         # A vacuum would delete whatever else the folder holds.
-        if any(child.name != _LOG for child in folder.entries()):
+        if any(child.name != LOG for child in folder.entries()):
             raise InputError(f"store {self._name}: {folder} holds files of others; choose another path")
         DeltaTable.create(
             str(folder),
@@ -55,7 +54,7 @@ class DeltaStore(TableStore):
             name=name,
             description=COMMENT,
             configuration=_PROPERTIES,
-            storage_options=delta_options(folder),
+            storage_options=folder.delta_options,
         )
         return _DeltaTable(self._name, folder)
 
@@ -63,7 +62,7 @@ class DeltaStore(TableStore):
 class _DeltaTable(Table):
     def __init__(self, store: str, folder: Location) -> None:
         self._store, self._folder = store, folder
-        self._table = DeltaTable(str(folder), storage_options=delta_options(folder))
+        self._table = open_delta(folder)
 
     @property
     def comment(self) -> str | None:
@@ -116,7 +115,7 @@ class _DeltaTable(Table):
             self._folder.delete_drafts()
             return
         # A vacuum goes by the age of files, and would spare some if the storage's clock ran ahead.
-        live, log = set(self._live_files()), f"{(self._folder / _LOG).path}/"
+        live, log = set(self._live_files()), f"{(self._folder / LOG).path}/"
         for file in self._folder.files(recursive=True):
             if ".parquet" in file.name and file not in live and not file.path.startswith(log):
                 file.delete()

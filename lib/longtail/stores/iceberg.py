@@ -1,30 +1,28 @@
 """The Iceberg store keeps each output in a table of one namespace, in any catalog that PyIceberg reaches."""
 
-import re
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property, partial
-from urllib.parse import unquote, urlsplit
+from functools import partial
 
 import pyarrow as pa
 from pyarrow import fs
 from pyiceberg import table as iceberg
-from pyiceberg.catalog import Catalog, load_catalog
 from pyiceberg.exceptions import NoSuchIcebergTableError, NoSuchNamespaceError, NoSuchTableError
-from pyiceberg.io.pyarrow import PyArrowFileIO, parquet_files_to_data_files
-from pyiceberg.table.snapshots import Snapshot
-from pyiceberg.utils.config import Config
+from pyiceberg.io.pyarrow import parquet_files_to_data_files
+from pyiceberg.table.snapshots import Snapshot, ancestors_of
 
 from longtail.errors import InputError
+from longtail.readers.tables.iceberg_catalog import NamedCatalog
+from longtail.readers.tables.iceberg_io import CatalogIO
 from longtail.stores.settings import IcebergSettings
 from longtail.stores.tables import COMMENT, OUR_FILE, RUN_PROPERTY, DataFile, FileMaker, Table, TableStore
 
 # The lowest and highest values of each file would put users' ids into the metadata.
 _PROPERTIES = {"comment": COMMENT, "write.metadata.metrics.default": "counts"}
-_RETENTION = "history.expire.max-snapshot-age-ms"
-_DEFAULT_RETENTION_MS = 5 * 24 * 3600 * 1000
-_SECRET_KEYS = re.compile("secret|token|credential|password|key")
+_MAX_AGE = "history.expire.max-snapshot-age-ms"
+_MIN_SNAPSHOTS = "history.expire.min-snapshots-to-keep"
+_DEFAULT_MAX_AGE_MS = 5 * 24 * 3600 * 1000
 
 
 class IcebergStore(TableStore):
@@ -33,49 +31,38 @@ class IcebergStore(TableStore):
     def __init__(self, name: str, settings: IcebergSettings) -> None:
         super().__init__(name)
         self._settings = settings
-        self._properties = Config().get_catalog_config(settings.catalog) or {}
-        if not self._properties:
-            raise InputError(
-                f"store {name}: PyIceberg knows no catalog {settings.catalog}; describe it in "
-                f".pyiceberg.yaml, or in variables such as PYICEBERG_CATALOG__{settings.catalog.upper()}__URI"
-            )
+        self._catalog = NamedCatalog(settings.catalog, f"store {name}")
 
     @property
     def address(self) -> str:
-        server = str(self._properties.get("uri", "")).rpartition("@")[2].partition("?")[0]
+        server = str(self._catalog.properties.get("uri", "")).rpartition("@")[2].partition("?")[0]
         return f"the namespace {self._settings.namespace} of the catalog {server or self._settings.catalog}"
-
-    @cached_property
-    def _catalog(self) -> Catalog:
-        return load_catalog(self._settings.catalog, **self._properties)  # type: ignore[arg-type]
 
     def _table_names(self) -> list[str]:
         try:
-            return [identifier[-1] for identifier in self._catalog.list_tables(self._settings.namespace)]
+            return [
+                identifier[-1] for identifier in self._catalog.client.list_tables(self._settings.namespace)
+            ]
         except NoSuchNamespaceError:
             return []
 
     def _open(self, name: str) -> Table | None:
         try:
-            return _IcebergTable(self._name, self._catalog.load_table(f"{self._settings.namespace}.{name}"))
+            return _IcebergTable(
+                self._name, self._catalog.client.load_table(f"{self._settings.namespace}.{name}")
+            )
         except (NoSuchTableError, NoSuchNamespaceError, NoSuchIcebergTableError):
             return None
 
     def _create(self, name: str, schema: pa.Schema) -> Table:
         namespace = self._settings.namespace
-        if not self._catalog.namespace_exists(namespace):
-            self._catalog.create_namespace(namespace)
-        table = self._catalog.create_table(f"{namespace}.{name}", schema, properties=_PROPERTIES)
+        if not self._catalog.client.namespace_exists(namespace):
+            self._catalog.client.create_namespace(namespace)
+        table = self._catalog.client.create_table(f"{namespace}.{name}", schema, properties=_PROPERTIES)
         return _IcebergTable(self._name, table)
 
     def _without_secrets(self, message: str) -> str:
-        secrets = [str(value) for key, value in self._properties.items() if _SECRET_KEYS.search(key)]
-        with suppress(ValueError):
-            password = urlsplit(str(self._properties.get("uri", ""))).password or ""
-            secrets += [password, unquote(password)]
-        for secret in filter(None, secrets):
-            message = message.replace(secret, "***")
-        return message
+        return self._catalog.without_secrets(message)
 
 
 class _IcebergTable(Table):
@@ -124,13 +111,20 @@ class _IcebergTable(Table):
 
     def expire(self, everything: bool) -> None:
         table = self._table
-        cutoff = time.time() * 1000 - int(table.properties.get(_RETENTION, _DEFAULT_RETENTION_MS))
+        title = ".".join(table.name())
+        # A table says this when others share its files, as after a snapshot or a clone.
+        if table.properties.get("gc.enabled", "true").lower() != "true":
+            if everything and len(table.snapshots()) > 1:
+                raise InputError(
+                    f"store {self._store}: {title} has gc.enabled=false, so its old versions stay and may "
+                    "hold the users; set that property to true"
+                )
+            return
         named = {reference.snapshot_id: name for name, reference in table.refs().items()}
-        kept: list[Snapshot] = []
-        expired: list[Snapshot] = []
-        for snapshot in table.snapshots():
-            is_kept = snapshot.snapshot_id in named or not (everything or snapshot.timestamp_ms < cutoff)
-            (kept if is_kept else expired).append(snapshot)
+        retained = named.keys() if everything else self._retained()
+        kept = [snapshot for snapshot in table.snapshots() if snapshot.snapshot_id in retained]
+        expired = [snapshot for snapshot in table.snapshots() if snapshot.snapshot_id not in retained]
+        cutoff = self._cutoff()
         old_files = {
             path for path, file in self._our_files().items() if everything or file.mtime_ns / 1e6 < cutoff
         }
@@ -143,9 +137,30 @@ class _IcebergTable(Table):
         if everything and len(kept) > 1:
             holders = sorted(named[old.snapshot_id] for old in kept if old != table.current_snapshot())
             raise InputError(
-                f"store {self._store}: the tag or branch {holders[0]} of {'.'.join(table.name())} keeps an "
-                "old version, which may hold the users; remove it"
+                f"store {self._store}: the tag or branch {holders[0]} of {title} keeps an old version, which "
+                "may hold the users; remove it"
             )
+
+    def _retained(self) -> set[int]:
+        """Return the snapshots that the table's retention keeps. A branch may have limits of its own."""
+        table, cutoff = self._table, self._cutoff()
+        retained = {snapshot.snapshot_id for snapshot in table.snapshots() if snapshot.timestamp_ms >= cutoff}
+        for reference in table.refs().values():
+            retained.add(reference.snapshot_id)
+            if reference.snapshot_ref_type == "branch":
+                fewest = reference.min_snapshots_to_keep or int(table.properties.get(_MIN_SNAPSHOTS, 1))
+                oldest = self._cutoff(reference.max_snapshot_age_ms)
+                ancestors = ancestors_of(table.snapshot_by_id(reference.snapshot_id), table.metadata)
+                retained |= {
+                    snapshot.snapshot_id
+                    for place, snapshot in enumerate(ancestors)
+                    if place < fewest or snapshot.timestamp_ms >= oldest
+                }
+        return retained
+
+    def _cutoff(self, max_age_ms: int | None = None) -> float:
+        age = max_age_ms or int(self._table.properties.get(_MAX_AGE, _DEFAULT_MAX_AGE_MS))
+        return time.time() * 1000 - age
 
     def _manifests(self, snapshots: list[Snapshot]) -> set[str]:
         files = {file.manifest_path for snapshot in snapshots for file in snapshot.manifests(self._table.io)}
@@ -157,9 +172,7 @@ class _IcebergTable(Table):
         return {entry.data_file.file_path for file in manifests for entry in file.fetch_manifest_entry(io)}
 
     def _data_folder(self) -> tuple[fs.FileSystem, str]:
-        io = PyArrowFileIO(self._table.io.properties)
-        scheme, authority, folder = io.parse_location(self._data, io.properties)
-        return io.fs_by_scheme(scheme, authority), folder
+        return CatalogIO(self._table.io.properties).resolve(self._data)
 
     def _our_files(self) -> dict[str, fs.FileInfo]:
         """Return the data files that longtail wrote, committed or not, by their URI."""
@@ -176,4 +189,4 @@ class _IcebergTable(Table):
 
 
 def _create_file(properties: dict[str, str], folder: str, name: str) -> pa.NativeFile:
-    return PyArrowFileIO(properties).new_output(f"{folder}/{name}").create(overwrite=True)
+    return CatalogIO(properties).new_output(f"{folder}/{name}").create(overwrite=True)

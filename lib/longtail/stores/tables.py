@@ -138,8 +138,14 @@ class TableStore(Store):
                 live.append({RUN: run, "table_name": name, "version": version, "owned_by": owner})
             rows = pa.RecordBatch.from_pylist(live, _LIVE_SCHEMA)
             tables[_LIVE_RUN].commit([_write_file(makers[_LIVE_RUN], _LIVE_RUN, prefix, [rows])], run)
+            refusals = []
             for table in tables.values():
-                table.expire(everything=erasing)
+                try:
+                    table.expire(everything=erasing)
+                except InputError as refusal:
+                    refusals.append(refusal)
+            if refusals:
+                raise refusals[0]
 
     def _prepare(self, schemas: Mapping[str, pa.Schema]) -> dict[str, Table]:
         """Return every table of ours, those of lists that are gone included, ready for these columns."""

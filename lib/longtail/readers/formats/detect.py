@@ -11,6 +11,7 @@ from longtail.readers.formats.delimited import Blocks, Delimited
 from longtail.readers.formats.dialect import HeaderTest, find_separator, find_table, first_rows, is_heading
 from longtail.readers.formats.json_lines import JsonLines
 from longtail.readers.formats.parquet import Parquet
+from longtail.readers.formats.scanned import Scanned
 from longtail.readers.formats.table import Row, Table
 from longtail.readers.formats.text_file import SAMPLE_BYTES, TextFile
 from longtail.readers.infer.names import plain
@@ -47,6 +48,8 @@ def open_table(
     default_separator: str | None = None,
 ) -> Table | None:
     """Return None if the file is empty. `default_separator` holds unless another gives a known header."""
+    if found.entry:
+        return _with_partitions(Scanned.open(found.entry), found)
     location = found.location
     try:
         with location.filesystem.open_input_stream(location.native_path, compression=None) as stream:
@@ -58,7 +61,7 @@ def open_table(
             raise InputError(f"is {kind}; unpack it, or export CSV, JSON lines or Parquet")
     table: Table
     if magic.startswith(b"PAR1") and (location.name.endswith(".parquet") or not magic[4:5].isalnum()):
-        table = Parquet.open(location, found.entry)
+        table = Parquet.open(location)
     else:
         compression = next((name for start, name in _COMPRESSIONS.items() if magic.startswith(start)), None)
         file = TextFile(location, compression, settings.encoding, section)
@@ -80,6 +83,10 @@ def open_table(
             if default_separator and not find_table(first_rows(file, separator), is_header)[2]:
                 separator = default_separator
             table = _open_delimited(file, separator, settings.header, is_header, is_other_header)
+    return _with_partitions(table, found)
+
+
+def _with_partitions(table: Table, found: Found) -> Table:
     _check_width(len(table.names))
     own = set(map(plain, table.names))
     return replace(table, constants=tuple(p for p in found.partitions if any(own) and plain(p[0]) not in own))

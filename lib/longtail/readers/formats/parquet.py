@@ -14,7 +14,6 @@ from longtail.errors import InputError
 from longtail.lake.location import Location
 from longtail.readers import limits
 from longtail.readers.formats.table import SAMPLE_ROWS, Batch, Span, Table, is_list, lists_of
-from longtail.readers.table_logs import LogEntry
 
 _BATCH_CELLS = 2_000_000
 _PIECE_ROWS = 2_000_000
@@ -39,21 +38,21 @@ def _opened(location: Location) -> Iterator[pq.ParquetFile]:
         raise InputError(f"{location}: is truncated or damaged Parquet: {str(error).strip()}") from None
 
 
-def _leaves(kind: pa.DataType, name: str, path: tuple[str, ...]) -> Iterator[tuple[str, tuple[str, ...]]]:
+def leaves_of(kind: pa.DataType, name: str, path: tuple[str, ...]) -> Iterator[tuple[str, tuple[str, ...]]]:
     if is_list(kind) and pa.types.is_struct(kind.value_type) and "[]" not in name:
-        yield from _leaves(kind.value_type, f"{name}[]", path)
+        yield from leaves_of(kind.value_type, f"{name}[]", path)
     elif pa.types.is_struct(kind):
         for inner in kind:
-            yield from _leaves(inner.type, f"{name}.{inner.name}", (*path, inner.name))
+            yield from leaves_of(inner.type, f"{name}.{inner.name}", (*path, inner.name))
     else:
         yield name, path
 
 
-def _at(column: pa.Array, path: Sequence[str]) -> pa.Array:
+def column_at(column: pa.Array, path: Sequence[str]) -> pa.Array:
     if is_list(column.type):
-        return lists_of(to_numpy(column.value_lengths().fill_null(0)), _at(column.flatten(), path))
+        return lists_of(to_numpy(column.value_lengths().fill_null(0)), column_at(column.flatten(), path))
     if path:
-        return _at(pc.struct_field(column, [path[0]]), path[1:])
+        return column_at(pc.struct_field(column, [path[0]]), path[1:])
     if pa.types.is_dictionary(column.type) and pa.types.is_string(column.type.value_type):
         lengths = pc.binary_length(column.dictionary)
         longest = pc.max(lengths).as_py() or 0
@@ -68,10 +67,9 @@ def _at(column: pa.Array, path: Sequence[str]) -> pa.Array:
 @dataclass(frozen=True)
 class Parquet(Table):
     paths: tuple[tuple[str, ...], ...]
-    entry: LogEntry | None
 
     @classmethod
-    def open(cls, location: Location, entry: LogEntry | None) -> "Parquet":
+    def open(cls, location: Location) -> "Parquet":
         with _opened(location) as file:
             schema = file.schema_arrow
         if len(set(schema.names)) < len(schema.names):
@@ -79,13 +77,12 @@ class Parquet(Table):
         # pandas stores its index last, where a matrix needs it first.
         index, leaves = (schema.pandas_metadata or {}).get("index_columns", []), dict[str, tuple[str, ...]]()
         for field in sorted(schema, key=lambda field: field.name not in index):
-            if (name := entry.name_of(field) if entry else field.name) is not None:
-                leaves |= dict(_leaves(field.type, name, (field.name,)))
-        return cls(location, tuple(leaves), tuple(leaves.values()), entry)
+            leaves |= dict(leaves_of(field.type, field.name, (field.name,)))
+        return cls(location, tuple(leaves), tuple(leaves.values()))
 
     @property
     def description(self) -> str:
-        return "Parquet" + (f", from the log of its {self.entry.kind} table" if self.entry else "")
+        return "Parquet"
 
     def spans(self) -> Sequence[Span | None]:
         with _opened(self.location) as file:
@@ -97,10 +94,8 @@ class Parquet(Table):
 
     def _batches(self, wanted: Sequence[int], span: Span | None, small: bool) -> Iterator[Batch]:
         tops, done = list({self.paths[index][0]: None for index in wanted}), 0
-        deleted = np.frombuffer(self.entry.deleted if self.entry else b"", np.int64)
         with _opened(self.location) as file:
             groups = range(*(span or (0, file.num_row_groups)))
-            above = sum(file.metadata.row_group(group).num_rows for group in range(groups.start))
             sizes = [(one.total_byte_size, one.num_rows) for one in map(file.metadata.row_group, groups)]
             row_bytes = max((size // max(rows, 1) for size, rows in sizes), default=0) + 1
             size = min(
@@ -111,8 +106,5 @@ class Parquet(Table):
             for some in [[group] for group in groups] if nested or not groups else [groups]:
                 for rows in file.iter_batches(max(size, 1), some, tops, use_threads=False):
                     numbers, done = np.arange(done + 1, done + len(rows) + 1), done + len(rows)
-                    if len(deleted):
-                        live = ~np.isin(above + numbers - 1, deleted)
-                        rows, numbers = rows.filter(live), numbers[live]
-                    columns = {i: _at(rows.column(self.paths[i][0]), self.paths[i][1:]) for i in wanted}
+                    columns = {i: column_at(rows.column(self.paths[i][0]), self.paths[i][1:]) for i in wanted}
                     yield Batch(columns, numbers, done)
