@@ -16,6 +16,7 @@ from longtail.compute.cluster import Cluster
 from longtail.dataset.gather import gather
 from longtail.dataset.item_features import ItemFeatures
 from longtail.dataset.ratings import Ratings
+from longtail.dataset.sales import purchase_names
 from longtail.dataset.scatter import RowSource, Scattered, bundled, scatter, scatter_users
 from longtail.dataset.store_blocks import store_ratings
 from longtail.errors import InputError
@@ -53,6 +54,8 @@ class Catalog:
 
     table: pa.Table
     features: ItemFeatures
+    prices: np.ndarray | None = None
+    """The price on each row, or NaN."""
 
 
 def build_ratings(
@@ -77,12 +80,17 @@ def build_ratings(
     scatter_users(scattered, blocks, pa.array([], pa.string()) if listed_users is None else listed_users)
 
     def build(cluster: Cluster) -> Ratings:
-        cluster.map("Sorting by user", lambda job: scatter(scattered, blocks, *job), enumerate(bundles))
+        priced = cluster.map(
+            "Sorting by user", lambda job: scatter(scattered, blocks, *job), enumerate(bundles)
+        )
         places = scattered.places
         names = _event_names(places)
         item_bounds = _number_items(places, catalog, names, blocks, folder)
         draft = Ratings(folder, folder, folder, scratch, feedback, has_time, item_bounds, event_names=names)
         weights = np.array([weight_of(name) for name in names], np.float32)
+        if not feedback.explicit:
+            has_prices = "prices" in draft.items or any(priced)
+            draft = replace(draft, purchase_names=purchase_names(names, weights), has_prices=has_prices)
         ratings = _with_event_totals(
             store_ratings(cluster, draft, partial(gather, draft, scattered, weights))
         )
@@ -124,7 +132,10 @@ def _number_items(
     if catalog:
         titles = pc.coalesce(one_chunk(catalog.table["title"]).take(lines), titles)
     is_listed = lines.is_valid().to_numpy(zero_copy_only=False)
-    write_arrays(folder / "items.arrow", ids=ids, keys=hash_ids(ids), titles=titles, listed=is_listed)
+    items = {"ids": ids, "keys": hash_ids(ids), "titles": titles, "listed": is_listed}
+    if catalog and catalog.prices is not None:
+        items["prices"] = np.append(catalog.prices, np.nan)[lines.fill_null(-1).to_numpy()]
+    write_arrays(folder / "items.arrow", **items)
     features = Rows.from_scipy(catalog.features.matrix) if catalog else Rows.empty(0)
     labels = pa.array(catalog.features.names if catalog else [], pa.string())
     write_arrays(

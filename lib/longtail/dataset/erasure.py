@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from longtail.compute.cluster import Cluster
 from longtail.dataset.ratings import EXCLUDED, SEEN, Ratings
+from longtail.dataset.sales import SALES
 from longtail.dataset.shards import rows_of
 from longtail.dataset.users import USER_FEATURES
 
@@ -19,7 +20,7 @@ def erase_from_ratings(
     cluster: Cluster, ratings: Ratings, forgotten: np.ndarray, models: Sequence[UserEraser]
 ) -> tuple[int, int]:
     """Erase users from the ratings and their models. Return the number of blank users and of ratings left."""
-    layers = [ratings.stored("user"), *map(ratings.layer, (EXCLUDED, SEEN, USER_FEATURES))]
+    layers = [ratings.stored("user"), *map(ratings.layer, (EXCLUDED, SEEN, SALES, USER_FEATURES))]
     erasers = [*(shards.blank_rows for shards in layers if shards.folder.exists()), *models]
     if ratings.layer("events").folder.exists():
         # First, since a block's events may be read from its rows.

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from longtail.dataset.events import NO_ORDER, Events
 from longtail.dataset.ratings import SEEN, Ratings
+from longtail.dataset.sales import store_sales
 from longtail.dataset.scatter import MAIN, Scattered
 from longtail.errors import InputError
 from longtail.kernels.hashing import hash_ids
@@ -32,12 +33,14 @@ def gather(draft: Ratings, scattered: Scattered, weights: np.ndarray, block: int
         piece["items"] = numbers["items"][piece["items"]]
         piece["names"] = numbers["names"][piece.get("names", np.zeros(length, np.int8))]
         piece.setdefault("orders", np.zeros(length, np.uint64))
+        if draft.has_prices:
+            piece.setdefault("prices", np.full(length, np.nan, np.float32))
 
     def store(layer: str) -> tuple[Rows, np.ndarray]:
         own = [piece for piece, name in zip(pieces, scattered.layers, strict=True) if name == layer]
         columns = {
             name: np.concatenate([piece[name] for piece in own])
-            for name in ("users", "files", *_EVENT_COLUMNS)
+            for name in ("users", "files", *_EVENT_COLUMNS, *["prices"] * draft.has_prices)
         }
         return _store_layer(draft, block, layer, columns, user_count, weights)
 
@@ -78,7 +81,10 @@ def _store_layer(
         *matrix, times = merge_repeats(indptr, order, *arrays, False)
         rows, disliked = Rows(*matrix), Rows.empty(user_count)
     else:
-        events, disliked = Events(indptr, *(columns[name][order] for name in _EVENT_COLUMNS)).netted(weights)
+        events = Events(indptr, *(columns[name][order] for name in _EVENT_COLUMNS))
+        if draft.has_prices and layer == MAIN:
+            store_sales(draft, block, events, columns["prices"][order])
+        events, disliked = events.netted(weights)
         rows, times = events.added_up()
         draft.store_events(block, events, rows, None if layer == MAIN else layer)
     if layer == MAIN:

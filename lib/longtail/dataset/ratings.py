@@ -74,6 +74,10 @@ class Ratings:
     """How many hold-outs lie between these ratings and the whole history."""
     event_names: tuple[str, ...] = ()
     """The names of the events, of which the first is "" for none. Format 1 kept no events, and has none."""
+    purchase_names: tuple[str, ...] = ()
+    """Those of the names that stand for a purchase. Star ratings have none."""
+    has_prices: bool = False
+    """Whether the events or the items file had prices, so that the layer of sales was stored."""
     input_rows: int = 0
     guest_rows: int = 0
     returns: int = 0
@@ -133,7 +137,7 @@ class Ratings:
 
     @cached_property
     def items(self) -> Arrays:
-        """`ids`, `keys`, `titles`, and `listed`: whether the items file has the item."""
+        """`ids`, `keys`, `titles`, `listed` (whether the items file has the item), and maybe `prices`."""
         return read_arrays(self.root / "items.arrow")
 
     @cached_property

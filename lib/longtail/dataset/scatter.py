@@ -30,7 +30,7 @@ class RowSource:
     """Some events, read when a task asks. Among equally recent ratings, a later source wins.
 
     The table has user_id and item_id (dictionaries), value and timestamp, and may have the dictionaries
-    event, order_id and title. The user "" is a guest.
+    event, order_id and title, and a price. The user "" is a guest.
     """
 
     read: Callable[[], pa.Table]
@@ -78,8 +78,11 @@ class Scattered:
         return [self.folder / str(number) for number in range(len(self.layers))]
 
 
-def scatter(scattered: Scattered, blocks: int, sender: int, bundle: Bundle) -> None:
-    """Send a bundle's events to their blocks, and store the items, titles and event names that it has."""
+def scatter(scattered: Scattered, blocks: int, sender: int, bundle: Bundle) -> bool:
+    """Send a bundle's events to their blocks, and store the items, titles and event names that it has.
+
+    Return whether it has prices.
+    """
     place = scattered.places[sender]
     tables = [source.read() for _, source in bundle]
     users, items, names = (_joined(tables, name) for name in ("user_id", "item_id", "event"))
@@ -96,6 +99,8 @@ def scatter(scattered: Scattered, blocks: int, sender: int, bundle: Bundle) -> N
         orders = _joined(tables, "order_id")
         hashes = np.where(_is_blank(orders.dictionary), NO_ORDER, hash_ids(orders.dictionary))
         columns["orders"] = hashes[orders.indices.to_numpy()]
+    if _any_has(tables, "price"):
+        columns["prices"] = np.concatenate(list(map(_prices, tables)))
     scattered.events.send(sender, _pieces(users, columns, blocks))
     write_arrays(
         place / "items.arrow",
@@ -107,6 +112,7 @@ def scatter(scattered: Scattered, blocks: int, sender: int, bundle: Bundle) -> N
         titled = pa.table({"item_id": items, "title": _joined(tables, "title")})
         counted = titled.group_by(["item_id", "title"]).aggregate([([], "count_all")])
         (place / "titles.parquet").write_table(counted)
+    return "prices" in columns
 
 
 def scatter_users(scattered: Scattered, blocks: int, ids: pa.Array) -> None:
@@ -115,6 +121,12 @@ def scatter_users(scattered: Scattered, blocks: int, ids: pa.Array) -> None:
 
 def _any_has(tables: Sequence[pa.Table], name: str) -> bool:
     return any(name in table.column_names for table in tables)
+
+
+def _prices(table: pa.Table) -> np.ndarray:
+    if "price" not in table.column_names:
+        return np.full(len(table), np.nan, np.float32)
+    return np.asarray(table["price"].to_numpy(), np.float32)
 
 
 def _is_blank(texts: pa.Array) -> np.ndarray:

@@ -17,6 +17,7 @@ from longtail.history.rejects import write_rejects
 from longtail.history.update import update_history
 from longtail.history.version import HistorySettings, HistoryVersion
 from longtail.lake.location import Location
+from longtail.readers.attributes import item_prices
 from longtail.readers.items import read_catalog, read_users
 from longtail.readers.settings import InputSettings, ItemsSettings, UsersSettings
 from longtail.readers.survey import InputFile
@@ -55,7 +56,8 @@ def load_catalog(
     if source is None:
         return None
     table = read_catalog(source, settings, cluster)
-    return Catalog(table, item_features(table, settings, without=[stock_column] if stock_column else []))
+    features = item_features(table, settings, without=[stock_column] if stock_column else [])
+    return Catalog(table, features, item_prices(table, settings))
 
 
 def load_users(source: str | None, settings: UsersSettings, cluster: Cluster | None = None) -> Catalog | None:
