@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, ValidationError, create_model
 
+from longtail import plugins
 from longtail.compute.session import SparkSettings
 from longtail.dataset.build_blocks import EngineSettings
 from longtail.dataset.splits import Split, SplitSettings
@@ -19,6 +20,7 @@ from longtail.evaluation.settings import EvaluationSettings
 from longtail.feedback import Feedback
 from longtail.history.version import HistorySettings
 from longtail.lake.location import Location
+from longtail.lake.upgrades import moved_settings, upgraded_settings
 from longtail.models.base import Plan
 from longtail.models.registry import MODELS, default_models, known_model, model_class
 from longtail.outputs.settings import ListName, ListSettings, RulesSettings, ServeSettings
@@ -26,6 +28,7 @@ from longtail.outputs.similar_items import SimilaritiesSettings
 from longtail.readers.infer.values import word
 from longtail.readers.settings import InputSettings, ItemsSettings, UsersSettings
 from longtail.settings import Names, Section
+from longtail.stores.settings import BUILT_IN as BUILT_IN_STORES
 from longtail.stores.settings import StoreName, StoreSettings, store_kinds
 
 OPERATIONAL = {"spark", "stores", "gate", "lake", "tune"}
@@ -157,14 +160,42 @@ def load_config(
         if not is_assignment:
             raise InputError("--set expects KEY=VALUE, such as serve.n=20")
         tree = _merged(tree, _nested(key.strip(), _value(key, text)))
-    try:
-        config = Config.model_validate(tree)
-    except ValidationError as error:
-        raise InputError(_explain(error.errors()[0])) from None
+    for old, new in moved_settings(tree):
+        change = f"is now {'.'.join(new)}" if new else "is no longer a setting; remove it"
+        raise InputError(f"{'.'.join(old)} {change}")
+    config = _validated(tree)
     controls = (settings.control_model for settings in config.lists.values())
     for name in filter(None, [config.serve.model, config.similarities.model, *controls]):
         known_model(name)
     return config
+
+
+def stored_settings(stored: Mapping[str, Any]) -> Tree:
+    """Return settings that any release stored in today's shape, less those of plug-ins that are gone."""
+    tree = upgraded_settings(stored)
+    tree["models"] = {
+        name: table for name, table in tree.get("models", {}).items() if name in _MODEL_SECTIONS
+    }
+    for section in (tree.get("train", {}), tree.get("tune", {})):
+        section["models"] = [name for name in section.get("models", ()) if name in MODELS]
+    kinds = {*BUILT_IN_STORES, *plugins.installed("stores")}
+    tree["stores"] = {name: table for name, table in tree.get("stores", {}).items() if table["kind"] in kinds}
+    return tree
+
+
+def stored_config(stored: Mapping[str, Any]) -> Config:
+    """Return the configuration that a run or a saved model was stored with.
+
+    It may name a model that is no longer installed, which matters only once that model is asked for.
+    """
+    return _validated(stored_settings(stored))
+
+
+def _validated(tree: Tree) -> Config:
+    try:
+        return Config.model_validate(tree)
+    except ValidationError as error:
+        raise InputError(_explain(error.errors()[0])) from None
 
 
 def config_from(settings: Mapping[str, Any]) -> Config:

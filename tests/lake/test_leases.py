@@ -1,5 +1,4 @@
 import errno
-import json
 import os
 import subprocess
 import sys
@@ -64,23 +63,6 @@ def test_a_lease_of_another_machine_holds_until_its_renewal_is_stale(root, tmp_p
     with lease(root, "models", 0):
         pass
     assert not list(tmp_path.iterdir())
-
-
-def test_a_live_writer_of_format_1_is_waited_for(root, tmp_path):
-    (tmp_path / "lease-1.json").write_text(json.dumps({"scope": EVERYTHING, "host": "elsewhere 1", "pid": 7}))
-    with pytest.raises(LongtailError, match="process 7 on elsewhere"), lease(root, "models", 0):
-        pass
-
-
-@pytest.mark.parametrize("content", [b"", b'{"scope": "ever', b"\xff\0\0", b"[]", b"{}", b"null"])
-def test_a_damaged_lease_blocks_nothing_and_is_removed_once_stale(root, tmp_path, content):
-    damaged = tmp_path / "lease-1.json"
-    damaged.write_bytes(content)
-    with lease(root, EVERYTHING, 0) as confirm:
-        confirm()
-    os.utime(damaged, (0, 0))
-    with lease(root, EVERYTHING, 0):
-        assert not damaged.exists()
 
 
 def test_a_stalled_renewal_does_not_bring_back_a_lease_that_was_taken_over(root, tmp_path, monkeypatch):

@@ -18,7 +18,7 @@ def test_runs_of_one_day_are_ordered_by_number(tmp_path):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "current.json").write_text('{"format": 3, "run": "2024-01-01"}')
+    (tmp_path / "current.json").write_text('{"format": 4, "run": "2024-01-01"}')
     with pytest.raises(InputError, match="needs a newer longtail"):
         Lake.at(str(tmp_path)).current()
 

@@ -22,7 +22,7 @@ def test_a_default_run_keeps_the_contract(shop):
 
     lake = shop.lake
     pointer = json.loads((lake.path / "current.json").read_text())
-    assert pointer == {"format": 2, "run": "2024-01-01", "path": "runs/2024-01-01"}
+    assert pointer == {"format": 3, "run": "2024-01-01", "path": "runs/2024-01-01"}
     columns = {t: pq.read_table(lake.live / t).column_names for t in ("recommendations", "similar_items")}
     assert columns["recommendations"] == ["user_id", "rank", "item_id", "score", "source", "because"]
     assert columns["similar_items"] == ["item_id", "rank", "neighbor_id", "similarity", "support"]

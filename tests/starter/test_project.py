@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from longtail.cli import app
-from longtail.cli.run import STEPS
+from longtail.cli.run import COMMANDS
 from longtail.config import load_config
 from longtail.shipped import SHIPPED
 
@@ -12,7 +12,7 @@ from longtail.shipped import SHIPPED
 def test_init_writes_settings_a_job_per_step_and_the_dags(tmp_path):
     folder = tmp_path / "my shop"
     assert CliRunner().invoke(app, ["init", str(folder)]).exit_code == 0
-    jobs = {f"jobs/{step}.py" for step in (*STEPS, "tune", "rollback")}
+    jobs = {f"jobs/{step}.py" for step in (*COMMANDS, "tune", "rollback")}
     written = {str(path.relative_to(folder)) for path in folder.rglob("*.*")}
     assert written == {"conf/laptop.toml", "conf/cluster.toml", "dags/longtail_dags.py", *jobs}
     assert all((folder / name).read_bytes() == (SHIPPED / name).read_bytes() for name in written)

@@ -13,7 +13,7 @@ from longtail.api.types import SettingValues, Source
 from longtail.api.workspace import Workspace, naming_frames
 from longtail.compute.cluster import Cluster
 from longtail.compute.threads import one_blas_thread
-from longtail.config import config_from, load_config
+from longtail.config import config_from, stored_config
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.splits import Split, settle_method
 from longtail.errors import InputError
@@ -98,7 +98,7 @@ def load(
         >>> longtail.load("lake").recommend("alice")
     """
     place, workspace = Location.parse(str(path)), Workspace(spark, folder)
-    if (place / "lake.json").exists():
+    if Lake(place).exists:
         live = Serving.of_finished(Lake(place).live(), Cluster())
         serve = live.config.serve.model_copy(update={"model": live.served})
         config, split = (
@@ -108,7 +108,7 @@ def load(
         return Recommender(workspace, config, split, Ratings.open(live.run.state, workspace.folder), live.run)
     if (saved := read_record(place / "recommender.json")) is None or saved["format"] > FORMAT:
         raise InputError(f"{place} holds no model that this longtail can read")
-    config, ratings = load_config(base=saved["config"]), Ratings.open(place, workspace.folder)
+    config, ratings = stored_config(saved["config"]), Ratings.open(place, workspace.folder)
     return Recommender(workspace, config, Split(**saved["split"]), ratings)
 
 

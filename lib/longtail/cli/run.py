@@ -23,23 +23,16 @@ from longtail.cli.options import (
 )
 from longtail.cli.receipts import leaving_receipt
 from longtail.errors import InputError
+from longtail.pipeline.steps.table import NIGHT
 
 app = typer.Typer()
-STEPS = {
-    "run": "Turn ratings into lists: every step below, in order.",
-    "ingest": "Read new ratings into the lake, and start a run.",
-    "similarities": "Find each item's similar items.",
-    "train": "Fit the models on all the ratings.",
-    "evaluate": "Choose a model on validation data, and report on test data.",
-    "recommend": "Write every user's list.",
-    "gate": "Check the run, write its report, and make it live.",
-    "publish": "Write the live run to the stores. With --run or --force, finish that run first.",
-    "cleanup": "Remove old runs.",
+COMMANDS = {"run": "Turn ratings into lists: every step below, in order."} | {
+    step.name: step.purpose for step in NIGHT
 }
 
 
 def _step_command(step: str) -> Callable[..., None]:
-    def command(
+    def perform(
         out: Out,
         ratings: Ratings = None,
         items: Items = None,
@@ -74,10 +67,10 @@ def _step_command(step: str) -> Callable[..., None]:
             outcome.run = finished.name
         print_step(step, finished)
 
-    return command
+    return perform
 
 
-for name, purpose in STEPS.items():
+for name, purpose in COMMANDS.items():
     app.command(name, help=purpose)(_step_command(name))
 
 

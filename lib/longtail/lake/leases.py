@@ -23,7 +23,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from longtail.errors import LongtailError
-from longtail.lake.location import DamagedFileError, Location
+from longtail.lake.location import Location
 
 logger = logging.getLogger(__name__)
 
@@ -117,12 +117,6 @@ def _rival(mine: Location, me: _Holder) -> _Holder | None:
 def _holder_of(file: Location) -> _Holder | None:
     if name := _NAME.fullmatch(file.name):
         return _Holder(name["scope"], name["machine"], int(name["pid"]), name["host"])
-    if file.name.endswith(".json"):
-        # A lake of format 1 must not be migrated while a writer of that format is at work in it.
-        with suppress(FileNotFoundError, DamagedFileError, LookupError, TypeError, ValueError):
-            record = file.read_json()
-            machine = str(record["host"])
-            return _Holder(_digest(record["scope"]), _digest(machine), int(record["pid"]), machine.split()[0])
     return None
 
 

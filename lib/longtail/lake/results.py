@@ -1,17 +1,21 @@
 """What a run stores about itself: its request, the result of each step, and its manifest.
 
-These are lake format. A field that format 1 lacked has a default.
+These are lake format. A field that an older format lacked has a default, and settings pass through
+`upgrades.py` as they are read.
 """
 
 from __future__ import annotations
 
 from datetime import date, datetime
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-Settings = dict[str, Any]
-"""A configuration, or one section of it, as it is stored. `longtail.config` gives it its types."""
+from longtail.lake.upgrades import Settings, upgraded_settings
+
+StoredConfig = Annotated[Settings, AfterValidator(upgraded_settings)]
+Part = Literal["fit", "similarities", "comparison", "lists"]
+"""The parts of a night's work that can be taken over from another run."""
 
 
 class Stored(BaseModel):
@@ -45,19 +49,49 @@ class Check(Stored):
         return "not made" if self.passed is None else "passed" if self.passed else "failed"
 
 
+class Alert(Stored):
+    """Something that a night left out or replaced, and that needs a person. The night goes on without it."""
+
+    subject: str
+    """What it is about, as `--allow` names it."""
+    message: str
+
+
+class Identities(Stored):
+    """A hash of all that each part of a run depends on."""
+
+    fit: str = ""
+    comparison: str = ""
+    """This covers the settings of the comparison of the models, and not its events."""
+    rules: str = ""
+
+
+class Reuse(Stored):
+    """Whether a run takes a part of its work from another run, and why."""
+
+    source: str | None = None
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{f'taken from {self.source}' if self.source else 'made anew'}, as {self.reason}"
+
+
+class ReuseRecord(Stored):
+    parts: dict[Part, Reuse] = {}
+
+
 class RunRequest(Stored):
     """What a run was started with."""
 
     number: int
     started: datetime
-    config: Settings
+    config: StoredConfig
     items: str | None
     users: str | None = None
     fingerprints: dict[str, str]
     identity: str
     """The same date and identity mean the same run."""
-    identities: dict[str, str] = {}
-    """A hash of what `fit`, `evaluate` and `similarities` each depend on. An equal one allows reuse."""
+    identities: Identities = Identities()
 
 
 class Audit(Stored):
@@ -86,6 +120,7 @@ class StepResult(Stored):
     seconds: float = 0
     reused_from: str | None = None
     """The run whose work this step took over."""
+    alerts: tuple[Alert, ...] = ()
 
 
 class IngestResult(StepResult):
@@ -212,7 +247,7 @@ class Manifest(Stored):
     started: datetime
     finished: datetime
     served: str
-    config: Settings
+    config: StoredConfig
     inputs: dict[str, str]
     versions: dict[str, str | None]
     counts: dict[str, int]

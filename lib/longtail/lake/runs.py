@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import tomllib
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,13 +17,27 @@ from longtail.errors import InputError
 from longtail.lake.arrays import read_arrays, write_arrays
 from longtail.lake.location import DamagedFileError, Location
 from longtail.lake.parallel import in_parallel
-from longtail.lake.results import Erased, GateDecision, Manifest, NightAudit, RunRequest, StepResult
+from longtail.lake.results import (
+    Alert,
+    Erased,
+    GateDecision,
+    Manifest,
+    NightAudit,
+    Part,
+    Reuse,
+    ReuseRecord,
+    RunRequest,
+    StepResult,
+)
 
-FORMAT = 2
+FORMAT = 3
 
 _RUN_NAME = re.compile(r"(\d{4}-\d\d-\d\d)(?:\.(\d+))?")
-_OWN_FOLDERS = ("history", "outcomes", "ratings", "runs", "sources", "stores", "tuning")
+_OWN_FOLDERS = ("history", "outcomes", "ratings", "runs", "stores", "tuning")
 _POINTERS = ("current.json", "current.copy.json")
+_MARKS = ("lake.json", "lake.copy.json")
+_FORGOTTEN = ("forgotten.arrow", "forgotten.copy.arrow")
+"""No run can make these three again, so each has a copy."""
 
 Record = dict[str, Any]
 Kind = TypeVar("Kind", bound=BaseModel)
@@ -71,7 +86,7 @@ class Run:
 
     @property
     def order(self) -> tuple[str, int]:
-        """Format 1 let a mistyped date go live. Such a run sorts first, so that it holds no night back."""
+        """A run that is dated in the future sorts first, so that it holds no night back."""
         return self.name[:10] if self.date <= latest_date() else "", int(self.name[11:] or 1)
 
     @property
@@ -105,6 +120,20 @@ class Run:
     @property
     def audit(self) -> NightAudit:
         return read_stored(self.folder / "audit.json", NightAudit) or NightAudit()
+
+    @property
+    def reuse(self) -> dict[Part, Reuse]:
+        """This is what the ingest step decided to take over from other runs."""
+        return (read_stored(self.folder / "reuse.json", ReuseRecord) or ReuseRecord()).parts
+
+    def record_reuse(self, parts: dict[Part, Reuse]) -> None:
+        write_stored(self.folder / "reuse.json", ReuseRecord(parts=parts))
+
+    @property
+    def alerts(self) -> list[Alert]:
+        """This is all that its steps left out or replaced."""
+        results = (read_stored(file, StepResult) for file in (self.folder / "steps").children())
+        return [alert for result in results if result for alert in result.alerts]
 
     @property
     def erased(self) -> Erased:
@@ -170,25 +199,50 @@ class Lake:
         """This holds the settings from `longtail tune`. The user's own override them."""
         return self.root / "tuned.toml"
 
+    def tuned_settings(self) -> Record:
+        try:
+            return tomllib.loads(self.tuned_conf.read_bytes().decode("utf-8-sig"))
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        except ValueError as error:
+            raise InputError(f"{self.tuned_conf}: is not TOML in UTF-8: {error}") from None
+
+    @property
+    def rollback_record(self) -> Location:
+        """This exists from the start of a rollback until its run has reached every store."""
+        return self.root / "rollback.json"
+
+    @property
+    def exists(self) -> bool:
+        return any((self.root / name).exists() for name in (*_MARKS, *_POINTERS[1:]))
+
+    def _mark(self) -> _Mark | None:
+        return next(filter(None, (read_stored(self.root / name, _Mark) for name in _MARKS)), None)
+
     @property
     def id(self) -> str:
         """This random name was given to the lake when it was made. A copy of the lake has the same."""
-        return str((self.root / "lake.json").read_json()["id"])
+        if not ((mark := self._mark()) and mark.id):
+            raise DamagedFileError(
+                f"{self.root / _MARKS[0]}: is missing or damaged; restore it from a backup"
+            )
+        return mark.id
 
     @property
     def format(self) -> int | None:
-        """This is None for a folder that is no lake, and for a lake whose mark is damaged."""
-        mark = read_stored(self.root / "lake.json", _Mark)
-        if mark and mark.format > FORMAT:
-            raise InputError(f"{self.root} has format {mark.format}, which needs a newer longtail")
-        return mark.format if mark else None
+        """This is None for a folder that is no lake, and for a lake whose mark and its copy are damaged."""
+        return mark.format if (mark := self._mark()) else None
 
     def mark(self) -> None:
-        write_stored(self.root / "lake.json", _Mark(format=FORMAT, id=uuid.uuid4().hex))
+        """Record that the lake has today's format. It keeps its id, by which its stores know it."""
+        known = mark.id if (mark := self._mark()) else None
+        mark = _Mark(format=FORMAT, id=known or uuid.uuid4().hex)
+        for name in _MARKS:
+            write_stored(self.root / name, mark)
 
     def claim(self) -> bool:
         """Return whether the lake is new. Its own folders, which it prunes, must not hold others' files."""
-        if (self.root / "lake.json").exists():
+        if self.exists:
             return False
         for name in {child.name for child in self.root.children()} & set(_OWN_FOLDERS):
             raise InputError(f"{self.root}: is not a lake, yet holds {name}; give --out a folder of its own")
@@ -196,7 +250,7 @@ class Lake:
         return True
 
     def unclaim(self) -> None:
-        for name in (*_OWN_FOLDERS, "lake.json"):
+        for name in (*_OWN_FOLDERS, *_MARKS):
             (self.root / name).delete()
 
     def run(self, name: str) -> Run:
@@ -257,16 +311,34 @@ class Lake:
         for name in _POINTERS:
             write_stored(self.root / name, _Pointer(format=FORMAT, run=run.name, path=f"runs/{run.name}"))
 
-    def mend_pointer(self) -> None:
-        """Write `current.json` again if it is damaged or of an older format."""
-        pointer = read_stored(self.root / _POINTERS[0], _Pointer)
-        if not (pointer and pointer.format == FORMAT) and (live := self.current()):
+    def mend(self) -> None:
+        """Write the mark, the pointer and the forgotten users again, if they are damaged or old."""
+
+        def are_current(names: tuple[str, ...], kind: type[_Mark | _Pointer]) -> bool:
+            records = [read_stored(self.root / name, kind) for name in names]
+            return all(record and record.format == FORMAT for record in records)
+
+        if not are_current(_MARKS, _Mark):
+            self.mark()
+        if not are_current(_POINTERS, _Pointer) and (live := self.pointed_at()):
             self.commit(live)
+        if len(keys := self.forgotten()) and [*map(len, self._forgotten_copies())] != [len(keys)] * 2:
+            self.forget(keys)
+
+    def _forgotten_copies(self) -> list[np.ndarray]:
+        files, copies = [file for name in _FORGOTTEN if (file := self.root / name).exists()], []
+        for file in files:
+            with suppress(DamagedFileError):
+                copies.append(read_arrays(file)["keys"])
+        if files and not copies:
+            raise DamagedFileError(f"{files[0]}: is damaged, and has no whole copy; restore it from a backup")
+        return copies
 
     def forgotten(self) -> np.ndarray:
         """Return the sorted hashes of erased users' ids."""
-        file = self.root / "forgotten.arrow"
-        return np.array(read_arrays(file)["keys"]) if file.exists() else np.empty(0, np.uint64)
+        return np.unique(np.concatenate([np.empty(0, np.uint64), *self._forgotten_copies()]))
 
     def forget(self, keys: np.ndarray) -> None:
-        write_arrays(self.root / "forgotten.arrow", keys=np.union1d(self.forgotten(), keys))
+        keys = np.union1d(self.forgotten(), keys)
+        for name in _FORGOTTEN:
+            write_arrays(self.root / name, keys=keys)

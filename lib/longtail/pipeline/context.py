@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -12,11 +14,12 @@ from longtail.config import Config
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.splits import Split
 from longtail.history.version import HistoryVersion
-from longtail.lake.results import IngestResult
+from longtail.lake.results import IngestResult, Part, StepResult
 from longtail.lake.runs import Lake, Run, read_stored
 from longtail.models.base import Plan
 
 HISTORY_FILE = "history.json"
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,13 @@ class Command:
     force: bool = False
     stores: list[str] = field(default_factory=list)
     users: str | None = None
+    allowed: list[str] = field(default_factory=list)
+    """The subjects whose failed checks are overridden."""
+    preview: bool = False
+
+    def overrides(self, subject: str) -> bool:
+        """Return whether the user means what tonight's checks find about a subject, such as `blocked`."""
+        return self.force or subject in self.allowed
 
 
 def history_of(run: Run) -> HistoryVersion:
@@ -50,23 +60,34 @@ def previous_runs_of(lake: Lake, run: Run) -> list[Run]:
 
     None of them saw a later date, and none was rolled back.
     """
-    kept, found, earlier = set(lake.runs()), [], lake.current()
-    while earlier and earlier in kept and (manifest := earlier.manifest):
-        kept.remove(earlier)
-        if earlier.order < run.order:
-            found.append(earlier)
-        earlier = lake.run(manifest.gate.compared_with) if manifest.gate.compared_with else None
+    kept, found, previous = set(lake.runs()), [], lake.current()
+    while previous and previous in kept and (manifest := previous.manifest):
+        kept.remove(previous)
+        if previous.order < run.order:
+            found.append(previous)
+        previous = lake.run(manifest.gate.compared_with) if manifest.gate.compared_with else None
     return found
 
 
 @dataclass(frozen=True)
-class Context:
+class Night:
+    """A command that holds its lease."""
+
     command: Command
     lake: Lake
-    run: Run
     config: Config
     cluster: Cluster
     confirm_lease: Callable[[], None]
+
+    def on(self, run: Run) -> Context:
+        return Context(self.command, self.lake, self.config, self.cluster, self.confirm_lease, run)
+
+
+@dataclass(frozen=True)
+class Context(Night):
+    """A night at work on one run."""
+
+    run: Run
 
     @property
     def ratings(self) -> Ratings:
@@ -78,8 +99,8 @@ class Context:
 
     @property
     def plan(self) -> Plan:
-        before = self.previous_run if self.config.train.warm_start else None
-        last_night = Ratings.open(before.state, before.work) if before else None
+        previous = self.previous_run if self.config.train.warm_start else None
+        last_night = Ratings.open(previous.state, previous.work) if previous else None
         return replace(self.config.plan(self.split), last_night=last_night)
 
     @cached_property
@@ -90,11 +111,15 @@ class Context:
     def previous_run(self) -> Run | None:
         return next(iter(self.previous_runs), None)
 
-    def run_with_same(self, identity: str, step: str) -> Run | None:
-        """Return another run that has done this step under the same identity."""
-        requests = self.lake.requests()
-        wanted = requests.pop(self.run).identities.get(identity)
-        twins = [
-            run for run, request in requests.items() if wanted and request.identities.get(identity) == wanted
-        ]
-        return next((run for run in reversed(twins) if run.step(step)), None)
+    def reused(self, part: Part) -> Run | None:
+        """Return the run that ingest chose to take a part of the work from, unless it has gone since."""
+        name = reuse.source if (reuse := self.run.reuse.get(part)) else None
+        return self.lake.run(name) if name and self.lake.run(name).step("ingest") else None
+
+    def finish(self, result: StepResult, began: float) -> None:
+        """Record that a step is done. `began` is the reading of `time.perf_counter` at its start."""
+        seconds = round(time.perf_counter() - began, 2)
+        self.confirm_lease()
+        self.run.finish_step(result.model_copy(update={"seconds": seconds}))
+        how = f"reused from {result.reused_from}" if result.reused_from else "done"
+        _log.info("%s: %s in %.1f s", result.step, how, seconds)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from longtail.config import load_config
+from longtail.config import stored_config
 from longtail.evaluation.gate import Figures
 from longtail.history.ledger import BY_HAND, Ledger
 from longtail.lake.results import EvaluateResult, IngestResult, OutputSize, RecommendResult
@@ -58,7 +58,7 @@ def _figures(run: Run, sizes: dict[str, OutputSize]) -> Figures:
         run.result(RecommendResult),
     )
     request, erased, quality = run.request, run.erased, evaluation.details[lists.served]
-    config, users_left = load_config(base=request.config), 1 - erased.users / max(lists.users, 1)
+    config, users_left = stored_config(request.config), 1 - erased.users / max(lists.users, 1)
     return Figures(
         served=lists.served,
         pinned=config.serve.model is not None,

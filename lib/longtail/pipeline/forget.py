@@ -34,7 +34,7 @@ from longtail.report.page import write_report
 def forget(command: Command, user_ids: pa.Array, cluster: Cluster | None = None) -> int:
     """Erase these users, and return how many of them the live run knew."""
     lake, config = Lake.at(command.out), load_config(command.conf, command.assignments)
-    if not (lake.root / "lake.json").exists():
+    if not lake.exists:
         raise InputError(f"{lake.root} holds no runs")
     cluster = cluster or session.spark_cluster(config.spark)
     with writing(lake, config, cluster) as confirm:

@@ -15,9 +15,12 @@ from longtail.compute.cluster import Cluster
 from longtail.config import Config
 from longtail.dataset.build_blocks import Catalog
 from longtail.dataset.sources import load_catalog, load_users
+from longtail.errors import InputError
 from longtail.lake.location import Location
+from longtail.lake.runs import Run
 from longtail.outputs.rules import GivenRules
 from longtail.outputs.scope import check_lists
+from longtail.pipeline.context import Command
 from longtail.readers.survey import InputFile, is_query, source_name, survey
 
 
@@ -82,6 +85,19 @@ class Inputs:
                 arrays += [*described.table.columns[:width], pa.array(described.features.names, pa.string())]
                 arrays += map(pa.array, (matrix.indptr, matrix.indices, matrix.data))
         return _fingerprint(arrays)
+
+
+def read_inputs(cluster: Cluster, command: Command, config: Config, origin: Run | None) -> Inputs:
+    """Read what the command names. A command without ratings keeps the items and users files of `origin`."""
+
+    def source(flag: str, given: str | None, stored: str | None) -> str | None:
+        if not given and stored and stored.startswith("sql:"):
+            raise InputError(f"the text of a query is never stored; give {flag} again")
+        return given or stored
+
+    items = source("--items", command.items, origin.request.items if origin else None)
+    users = source("--users", command.users, origin.request.users if origin else None)
+    return Inputs.read(cluster, command.ratings, items, users, config, command.day)
 
 
 def _stored_name(source: str) -> str:

@@ -1,4 +1,4 @@
-"""Bringing a format 1 lake to format 2. Until the mark is written, a kill only means starting over."""
+"""Bringing an older lake to today's format. Until the mark is written, a kill only means starting over."""
 
 import logging
 from collections.abc import Callable
@@ -17,18 +17,23 @@ _log = logging.getLogger(__name__)
 
 
 def migrate(lake: Lake, cluster: Cluster, confirm_lease: Callable[[], None]) -> None:
-    """Convert the lake if it is of format 1, and mend its mark and its pointer if they are damaged."""
+    """Convert the lake if it is older, and mend those of its own files that are damaged."""
     sources = lake.root / "sources"
+    converted = sources / ".converted"
     if lake.format != FORMAT:
         latest = lake.latest()
-        if latest and sources.exists() and (lake.format or not Ledger.load(lake.history).deliveries):
+        is_format_1 = lake.format == 1 if lake.format else not Ledger.load(lake.history).deliveries
+        if latest and is_format_1 and sources.exists():
             _log.info("Converting %s to format %d", lake.root, FORMAT)
             _convert(lake, cluster, latest)
+            converted.touch()
         confirm_lease()
         lake.mark()
-    lake.mend_pointer()
-    if lake.history.exists():
-        sources.delete()
+    lake.mend()
+    # In a lake that never was of format 1, a folder of this name is the user's own.
+    if converted.exists():
+        for part in [*sources.children(), sources]:
+            part.delete()
 
 
 def _listing(run: Run, key: str) -> Listing:

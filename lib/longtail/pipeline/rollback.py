@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from longtail.compute import session
 from longtail.compute.cluster import Cluster
-from longtail.config import Config, load_config
+from longtail.config import Config, load_config, stored_config
 from longtail.dataset.ratings import Ratings
 from longtail.errors import InputError
 from longtail.lake.results import RecommendResult, SimilaritiesResult
@@ -25,7 +25,6 @@ from longtail.pipeline.writing import writing
 from longtail.stores.publication import check_complete
 from longtail.stores.registry import open_store
 
-_UNDER_WAY = "rollback.json"
 _STALE = "stale-lists"
 _log = logging.getLogger(__name__)
 
@@ -53,9 +52,9 @@ def rollback(command: Command, cluster: Cluster | None = None) -> Run:
         if not (target.folder / _STALE).exists():
             check_complete(target)
         confirm()
-        write_stored(lake.root / _UNDER_WAY, _Rollback(leaves=leaves.name, target=target.name))
-        own = load_config(base=target.request.config)
-        _apply_todays_blocks(Context(command, lake, target, own, cluster, confirm), leaves, config)
+        write_stored(lake.rollback_record, _Rollback(leaves=leaves.name, target=target.name))
+        own = stored_config(target.request.config)
+        _apply_todays_blocks(Context(command, lake, own, cluster, confirm, target), leaves, config)
         confirm()
         for delivery in hold(lake, leaves, target, f"run {leaves.name} was rolled back"):
             _log.warning("Held until it is accepted or dropped: %s", delivery.label)
@@ -63,18 +62,13 @@ def rollback(command: Command, cluster: Cluster | None = None) -> Run:
             accept_held(lake, target, f"run {target.name} was made live again")
         lake.commit(target)
         send(cluster, target, stores)
-        end_rollback(lake)
+        lake.rollback_record.delete()
     return target
-
-
-def end_rollback(lake: Lake) -> None:
-    """End a rollback once its run has been published, to all stores or to those that had failed."""
-    (lake.root / _UNDER_WAY).delete()
 
 
 def _runs(lake: Lake, command: Command) -> tuple[Run, Run]:
     """Return the run that is left, and the one that becomes live."""
-    live, begun = lake.current(), read_stored(lake.root / _UNDER_WAY, _Rollback)
+    live, begun = lake.current(), read_stored(lake.rollback_record, _Rollback)
     if begun and live and live.name in (begun.leaves, begun.target) and command.run in (None, begun.target):
         return lake.run(begun.leaves), lake.find(begun.target)
     if command.run:
@@ -92,7 +86,7 @@ def _apply_todays_blocks(context: Context, leaves: Run, config: Config) -> None:
     run = context.run
     sources = [config.rules]
     if leaves in context.lake.runs():
-        sources.append(load_config(base=leaves.request.config).rules)
+        sources.append(stored_config(leaves.request.config).rules)
     given = [rule for settings in sources for rule in _readable(settings)]
     later = Ratings.open(leaves.state, leaves.work) if leaves.state.exists() else None
     tighten(context.ratings, given, later, (run.folder / _STALE).touch)

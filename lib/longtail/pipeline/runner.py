@@ -1,10 +1,8 @@
-"""Running a command's steps in order. `planning` decides which they are."""
+"""Doing a command's steps in order. `steps/table.py` lists them, and `agenda.py` picks those still to do."""
 
 from __future__ import annotations
 
-import logging
 import time
-from collections.abc import Callable
 from contextlib import suppress
 
 from longtail.compute import session
@@ -12,94 +10,62 @@ from longtail.compute.cluster import Cluster
 from longtail.errors import InputError, LongtailError
 from longtail.lake.results import StepResult
 from longtail.lake.runs import Lake, Run
-from longtail.pipeline.context import Command, Context
+from longtail.pipeline.agenda import Agenda, draw_up
+from longtail.pipeline.context import Command, Context, Night
 from longtail.pipeline.deliveries import admit, warn_of_held
-from longtail.pipeline.inputs import Inputs
-from longtail.pipeline.opening import Opening, refuse_future
-from longtail.pipeline.planning import Work, plan_work
-from longtail.pipeline.rollback import end_rollback
+from longtail.pipeline.inputs import Inputs, read_inputs
 from longtail.pipeline.steps.cleanup import cleanup
-from longtail.pipeline.steps.evaluate import evaluate
-from longtail.pipeline.steps.gate import gate
 from longtail.pipeline.steps.ingest import ingest
 from longtail.pipeline.steps.publish import chosen_stores, publish
-from longtail.pipeline.steps.recommend import recommend
-from longtail.pipeline.steps.similarities import similarities
-from longtail.pipeline.steps.train import train
+from longtail.pipeline.steps.table import CLEANUP, GATE, INGEST, PUBLISH, Step
 from longtail.pipeline.writing import writing
 from longtail.stores.registry import open_store
 
-_STEPS: dict[str, Callable[[Context], StepResult]] = {
-    step.__name__: step for step in (similarities, train, evaluate, recommend, gate)
-}
-_log = logging.getLogger(__name__)
 
-
-def execute(step: str, command: Command, cluster: Cluster | None = None) -> Run:
+def execute(name: str, command: Command, cluster: Cluster | None = None) -> Run:
     """Do one step, or all for `run`, and return the run. Tasks go to Spark unless a cluster is given."""
-    refuse_future(command.day)
     lake = Lake.at(command.out)
-    work = plan_work(step, command, lake)
-    if "publish" in work.steps:
-        for name, settings in chosen_stores(lake, work.config.stores, command.stores).items():
-            open_store(name, settings)
-    cluster = cluster or session.spark_cluster(work.config.spark)
-    inputs = work.read_inputs(cluster)
-    with writing(lake, work.config, cluster, work.scope) as confirm:
-        work.check_still_valid(lake)
+    agenda = draw_up(name, command, lake)
+    config = agenda.config
+    # A mistake in a store's settings or in the inputs must show before the lake is touched.
+    if PUBLISH in agenda.steps:
+        for store, settings in chosen_stores(lake, config.stores, command.stores).items():
+            open_store(store, settings)
+    cluster = cluster or session.spark_cluster(config.spark)
+    inputs = read_inputs(cluster, command, config, agenda.origin) if INGEST in agenda.steps else None
+    with writing(lake, config, cluster, agenda.scope(command)) as confirm:
+        agenda.check_still_valid(lake)
+        night = Night(command, lake, config, cluster, confirm)
         try:
-            run = _open_and_perform(lake, work, cluster, inputs, confirm)
+            run = _make_and_publish(night, agenda, inputs)
         except (LongtailError, OSError) as error:
             # A refused night, a store that is down and a full disk all leave runs behind.
-            if "cleanup" in work.steps and not isinstance(error, InputError):
+            if CLEANUP in agenda.steps and not isinstance(error, InputError):
                 with suppress(LongtailError, OSError):
-                    cleanup(lake, work.config.lake, confirm)
+                    cleanup(night)
             raise
-        if "cleanup" in work.steps:
-            cleanup(lake, work.config.lake, confirm, run)
+        if CLEANUP in agenda.steps:
+            cleanup(night, run)
     return run
 
 
-def _open_and_perform(
-    lake: Lake, work: Work, cluster: Cluster, inputs: Inputs | None, confirm: Callable[[], None]
-) -> Run:
-    # Opening a run reads the new files, which counts as ingest.
-    began, earlier, run = time.perf_counter(), lake.runs(), work.basis
-    if inputs and not work.resumes:
-        run = Opening(lake, cluster, inputs, work.config, work.command, confirm).open(work.basis)
+def _make_and_publish(night: Night, agenda: Agenda, inputs: Inputs | None) -> Run:
+    run = ingest(night, inputs, agenda.origin, agenda.resumes) if inputs else agenda.origin
     assert run
-    context = Context(work.command, lake, run, work.config, cluster, confirm)
-    try:
-        for name in work.steps:
-            if name == "publish":
-                publish(context)
-                end_rollback(lake)
-            elif name != "cleanup" and not run.step(name):
-                _perform(name, context, inputs, began)
-                began = time.perf_counter()
-    except InputError:
-        if run not in earlier and not run.step("ingest"):
-            run.delete()
-        raise
-    if {"ingest", "gate"} & {work.steps[-1]} or work.steps[-2:] == ("publish", "cleanup"):
-        warn_of_held(lake)
+    context = night.on(run)
+    for step in agenda.steps:
+        if step.is_recorded and not run.step(step.name):
+            _perform(step, context)
+    if PUBLISH in agenda.steps:
+        publish(context)
+    if {INGEST, GATE} & set(agenda.steps):
+        warn_of_held(night.lake)
     return run
 
 
-def _perform(name: str, context: Context, inputs: Inputs | None, began: float) -> None:
-    if name in ("ingest", "gate"):
+def _perform(step: Step, context: Context) -> None:
+    began = time.perf_counter()
+    if step is GATE:
         admit(context)
-    if name == "ingest":
-        assert inputs
-        result: StepResult = ingest(context, inputs)
-    else:
-        result = _STEPS[name](context)
-    seconds = round(time.perf_counter() - began, 2)
-    context.confirm_lease()
-    context.run.finish_step(result.model_copy(update={"seconds": seconds}))
-    _log.info(
-        "%s: %s in %.1f s",
-        name,
-        f"reused from {result.reused_from}" if result.reused_from else "done",
-        seconds,
-    )
+    result: StepResult = step.function(context)
+    context.finish(result, began)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from longtail.compute.cluster import Cluster
-from longtail.config import Config, load_config
+from longtail.config import Config, stored_config
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.splits import Split
 from longtail.dataset.timeline import newest_time
@@ -30,7 +30,7 @@ class Serving:
 
     @classmethod
     def of_finished(cls, run: Run, cluster: Cluster) -> Serving:
-        return cls(run, load_config(base=run.request.config), run.result(RecommendResult).served, cluster)
+        return cls(run, stored_config(run.request.config), run.result(RecommendResult).served, cluster)
 
     @cached_property
     def ratings(self) -> Ratings:

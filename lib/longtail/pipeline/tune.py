@@ -1,14 +1,13 @@
 """`longtail tune` searches settings on the validation split of a run, and writes the best as a conf file."""
 
 import time
-import tomllib
 from importlib.util import find_spec
 
 import tomli_w
 
 from longtail.compute import session
 from longtail.compute.cluster import Cluster
-from longtail.config import Config, load_config
+from longtail.config import Config, load_config, stored_settings
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.splits import Split, hold_out, sample_users
 from longtail.errors import InputError
@@ -28,7 +27,7 @@ def tune(command: Command, destination: str | None, cluster: Cluster | None = No
         raise InputError("tuning needs the package optuna: install longtail with its `tune` extra")
     lake = Lake.at(command.out)
     run = execute("ingest", command, cluster) if command.ratings or not lake.current() else lake.live()
-    config = load_config(command.conf, command.assignments, run.request.config)
+    config = load_config(command.conf, command.assignments, stored_settings(run.request.config))
     cluster, scratch = cluster or session.spark_cluster(config.spark), lake.root / "tuning"
     with writing(lake, config, cluster, "tuning") as confirm:
         deadline = time.monotonic() + 60 * config.tune.minutes
@@ -60,5 +59,4 @@ def _tuner(cluster: Cluster, config: Config, lake: Lake, run: Run, scratch: Loca
 
 def _tuned_before(lake: Lake) -> dict[str, SettingValues]:
     """Return the earlier results, so that models which are not tuned this time keep their settings."""
-    file = lake.tuned_conf
-    return dict(tomllib.loads(file.read_bytes().decode()).get("models", {})) if file.exists() else {}
+    return dict(stored_settings(lake.tuned_settings()).get("models", {}))

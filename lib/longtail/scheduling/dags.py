@@ -13,9 +13,10 @@ from airflow.sdk import (
     CronTriggerTimetable,
     Param,
     TriggerRule,
-    chain,
+    chain_linear,
 )
 
+from longtail.pipeline.steps.table import stages
 from longtail.scheduling.live_lists import AgeOperator, AnnounceOperator
 from longtail.scheduling.operators import (
     CleanupOperator,
@@ -66,19 +67,13 @@ def nightly_dag(
     timetable = CronDataIntervalTimetable(schedule, timezone="UTC") if schedule else None
     params = {"settings": _settings_param(), "force": force}
     with _dag(f"{project.name}_nightly", timetable, params, on_failure, options) as dag:
-
-        def step(name: str) -> StepOperator:
-            return StepOperator(task_id=name, project=project, job=name)
-
-        gate = step("gate")
-        chain(
-            InputSensor(task_id="wait_for_input", project=project, marker=marker, timeout=wait),
-            step("ingest"),
-            [step("similarities"), step("train")],
-            step("evaluate"),
-            step("recommend"),
-            gate,
-        )
+        steps = [
+            [StepOperator(task_id=step.name, project=project, job=step.name) for step in stage]
+            for stage in stages()
+        ]
+        sensor = InputSensor(task_id="wait_for_input", project=project, marker=marker, timeout=wait)
+        chain_linear(sensor, *steps)
+        (gate,) = steps[-1]
         publishes = [
             PublishOperator(task_id=f"publish_{name}", project=project, job="publish", stores={name: store})
             for name, store in project.stores().items()

@@ -1,27 +1,23 @@
 """The cleanup step removes old runs. It deletes before it writes, so that it works on a full disk."""
 
-from collections.abc import Callable
-
-from longtail.config import LakeSettings
 from longtail.history.erasure import delete_unlisted, retire_replaced
 from longtail.history.ledger import Ledger
-from longtail.lake.runs import Lake, Run
-from longtail.pipeline.context import deliveries_of
+from longtail.lake.runs import Run
+from longtail.pipeline.context import Night, deliveries_of
 
 
-def cleanup(
-    lake: Lake, settings: LakeSettings, confirm_lease: Callable[[], None], own: Run | None = None
-) -> None:
+def cleanup(night: Night, own: Run | None = None) -> None:
     """Refused and unfinished runs are counted apart, so that bad nights never push the good ones out."""
-    runs, count, latest = lake.runs(), settings.keep_runs, lake.latest()
+    lake = night.lake
+    runs, count, latest = lake.runs(), night.config.lake.keep_runs, lake.latest()
     kept = {*runs[-count:], *[run for run in runs if run.accepted][-count:], own, lake.pointed_at(), latest}
-    confirm_lease()
+    night.confirm_lease()
     for run in lake.run_folders():
         if run not in kept:
             run.delete()
     ledger = Ledger.load(lake.history)
     delete_unlisted(lake.history, ledger)
     if retire_replaced(lake.history, ledger, {number for run in kept for number in deliveries_of(run)}):
-        confirm_lease()
+        night.confirm_lease()
         ledger.save(lake.history)
         delete_unlisted(lake.history, ledger)

@@ -4,51 +4,21 @@ from __future__ import annotations
 
 from longtail.dataset.splits import hold_out, sample_users
 from longtail.evaluation.metrics import measure
-from longtail.evaluation.outcomes import have_fallen, outcomes_up_to
 from longtail.evaluation.predictions import predict_held_out
 from longtail.evaluation.results import all_metrics, details
-from longtail.history.ledger import Ledger
 from longtail.lake.results import EvaluateResult, ModelDetails, SplitSizes
-from longtail.lake.runs import Run
 from longtail.models.base import fit_models
-from longtail.outputs.output import RECOMMENDATIONS
 from longtail.pipeline.context import Context, history_of
-
-_OUTCOME_NIGHTS = 14
 
 
 def evaluate(context: Context) -> EvaluateResult:
-    if earlier := context.run_with_same("evaluate", "evaluate") or _still_current(context):
-        result = earlier.result(EvaluateResult).model_copy(update={"reused_from": earlier.name})
+    if source := context.reused("comparison"):
+        result = source.result(EvaluateResult).model_copy(update={"reused_from": source.name})
     else:
         result = _compare_models(context)
     metrics = {"models": result.test, "served": result.served, "measured": str(result.measured)}
     (context.run.folder / "metrics.json").write_json(metrics)
     return result
-
-
-def is_due(context: Context) -> bool:
-    """Return whether tonight compares the models afresh."""
-    return not (context.run_with_same("evaluate", "evaluate") or _still_current(context))
-
-
-def _still_current(context: Context) -> Run | None:
-    """Return the last good run if its comparison of the models still holds tonight."""
-    before, run, settings = context.previous_run, context.run, context.config.train
-    key = "evaluation settings"
-    if not before or before.request.identities.get(key) != run.request.identities.get(key):
-        return None
-    result, version = before.result(EvaluateResult), history_of(run)
-    if not result.measured or (run.date - result.measured).days >= settings.compare_every_days:
-        return None
-    if have_fallen(outcomes_up_to(context.lake, before, _OUTCOME_NIGHTS), RECOMMENDATIONS.name):
-        return None
-    ledger, then, now = Ledger.load(context.lake.history), set(result.deliveries), set(version.deliveries)
-    changed = sum(ledger[number].new_rows or 0 for number in now - then)
-    changed += sum(ledger[number].new_rows or 0 for number in then - now if not ledger[number].replaced_on)
-    changed += max(history_of(before).rows - version.rows, 0)
-    has_same_items = bool(before.request.items) == bool(run.request.items)
-    return before if has_same_items and changed <= settings.compare_after_growth * version.rows else None
 
 
 def _compare_models(context: Context) -> EvaluateResult:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import logging
 import platform
 from datetime import UTC, datetime
 from importlib.metadata import distributions
 
 from longtail.errors import GateRefusedError
 from longtail.evaluation.gate import Checks, Figures, run_checks
-from longtail.evaluation.outcomes import OUTCOMES_FILE, keep_outcomes
+from longtail.evaluation.outcomes import OUTCOMES_FILE
 from longtail.lake.results import (
     EvaluateResult,
     GateDecision,
@@ -21,32 +20,22 @@ from longtail.lake.results import (
     TrainResult,
 )
 from longtail.lake.runs import FORMAT, write_stored
-from longtail.outputs.catalogue import remember_listed
 from longtail.pipeline.context import Context
 from longtail.pipeline.deliveries import advice, held_lines, hold, what_stays_live
 from longtail.pipeline.figures import collect_figures
+from longtail.pipeline.going_live import go_live
 from longtail.pipeline.outcomes import measure_outcomes
 from longtail.report.page import write_report
 
 _RESULTS = (IngestResult, SimilaritiesResult, TrainResult, EvaluateResult, RecommendResult)
 _PACKAGES = ("longtail", "pyspark", "pyarrow", "numpy", "numba", "scipy")
-_log = logging.getLogger(__name__)
 
 
 def gate(context: Context) -> GateResult:
-    lake, run = context.lake, context.run
-    live = lake.current()
     # A run that was killed just after its commit is not checked again.
-    if live != run:
+    if context.lake.current() != context.run:
         _decide(context)
-    if live and live.order > run.order:
-        _log.warning("Run %s is kept, but the newer %s stays live", run.name, live.name)
-        return GateResult(committed=False)
-    context.confirm_lease()
-    lake.commit(run)
-    remember_listed(lake, context.ratings)
-    keep_outcomes(lake, run)
-    return GateResult(committed=True)
+    return GateResult(committed=go_live(context))
 
 
 def _decide(context: Context) -> None:

@@ -1,53 +1,87 @@
-"""The ingest step turns a version of the history into blocks, rules and the table `ratings`."""
+"""The ingest step receives tonight's files, opens a run, and gives it its blocks and its rules."""
 
 from __future__ import annotations
 
+import logging
+import time
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from longtail.arrays import one_chunk
-from longtail.compute.cluster import Sums
 from longtail.dataset.build_blocks import build_ratings
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.sources import row_sources
 from longtail.dataset.splits import Split, settle_method
-from longtail.dataset.user_rows import knows_all, with_user_features
+from longtail.dataset.user_rows import with_user_features
 from longtail.errors import InputError
 from longtail.history.forgotten import without_ids
 from longtail.history.ledger import Ledger
 from longtail.history.rejects import EarlierRejects, write_rejects
-from longtail.kernels.merge import NO_TIME
-from longtail.lake.location import Location
 from longtail.lake.results import IngestResult
 from longtail.lake.runs import Run
 from longtail.outputs.catalogue import delisted
 from longtail.outputs.scope import store_scopes
 from longtail.outputs.similar_items import check_source
-from longtail.outputs.tables import named
-from longtail.pipeline.context import Context, history_of
+from longtail.pipeline.context import Context, Night, history_of
+from longtail.pipeline.deliveries import admit
 from longtail.pipeline.inputs import Inputs
+from longtail.pipeline.opening import dates_of, open_run
+from longtail.pipeline.ratings_table import write_ratings
+from longtail.pipeline.receiving import receive
+from longtail.pipeline.reuse import decide_reuse
 from longtail.readers.infer.values import weight_of
 from longtail.readers.items import refuse_unmatched
 
-_HISTOGRAM_BINS = 201
 _NOT_BLOCKS = ("models", "rules.arrow", "excluded", "lists", "serve")
+_log = logging.getLogger(__name__)
 
 
-def ingest(context: Context, inputs: Inputs) -> IngestResult:
+def ingest(night: Night, inputs: Inputs, origin: Run | None, resumes: bool) -> Run:
+    """Return tonight's run. That is `origin` itself if the command resumes it."""
+    began, known_runs = time.perf_counter(), night.lake.runs()
+    run = origin if origin and resumes else _receive_and_open(night, inputs, origin)
+    if not run.step("ingest"):
+        context = night.on(run)
+        try:
+            admit(context)
+            context.finish(_prepare(context, inputs), began)
+        except InputError:
+            if run not in known_runs:
+                run.delete()
+            raise
+    return run
+
+
+def _receive_and_open(night: Night, inputs: Inputs, origin: Run | None) -> Run:
+    day, until = dates_of(night, origin)
+    received = receive(
+        night.lake,
+        night.cluster,
+        inputs.files,
+        night.config,
+        day=day,
+        until=until,
+        force=night.command.force,
+        confirm_lease=night.confirm_lease,
+    )
+    return open_run(night, day, received, inputs, origin)
+
+
+def _prepare(context: Context, inputs: Inputs) -> IngestResult:
     lake, run, config = context.lake, context.run, context.config
     for folder in (run.state, run.work):
         folder.delete()
     listed_users = without_ids(inputs.listed_users, lake.forgotten())
-    twin = context.run_with_same("fit", "train") or context.run_with_same("fit", "ingest")
-    if twin and knows_all(Ratings.open(twin.state, twin.work), listed_users):
-        ratings = _reuse_blocks(twin, run)
-    else:
-        twin, ratings = None, _build_blocks(context, inputs, listed_users)
+    run.record_reuse(decide_reuse(context, listed_users))
+    for part, reuse in run.reuse.items():
+        _log.info("%s: %s", part, reuse)
+    source = context.reused("fit")
+    ratings = _reuse_blocks(source, run) if source else _build_blocks(context, inputs, listed_users)
     _check_ids_match(ratings, inputs)
     ledger = Ledger.load(lake.history)
-    split = Split(**twin.result(IngestResult).split) if twin else _settled_split(context, ratings, ledger)
+    split = Split(**source.result(IngestResult).split) if source else _settled_split(context, ratings, ledger)
     for name in config.candidates(ratings.feedback):
         config.plan(split).model(name, ratings).check_data()
     check_source(ratings, config.plan(split), config.similarities)
@@ -62,10 +96,9 @@ def ingest(context: Context, inputs: Inputs) -> IngestResult:
     ids, titles = ratings.items["ids"], ratings.items["titles"]
     (run.folder / "titles.parquet").write_table(pa.table({"item_id": ids, "title": titles}))
     version, rejected = history_of(run), _write_rejects(context, ledger)
-    totals = _write_ratings(context, ratings)
-    items, bins = int(np.count_nonzero(ratings.item_counts)), np.flatnonzero(totals["counts"])
+    items = int(np.count_nonzero(ratings.item_counts))
     return IngestResult(
-        reused_from=twin.name if twin else None,
+        reused_from=source.name if source else None,
         rows=ratings.input_rows,
         rejected=rejected,
         guests=ratings.guest_rows,
@@ -80,10 +113,7 @@ def ingest(context: Context, inputs: Inputs) -> IngestResult:
         scale=(version.feedback.low, version.feedback.high),
         has_time=version.has_time,
         blocks=len(ratings.blocks),
-        histogram=[
-            (float(f"{totals['values'][b] / totals['counts'][b]:.4g}"), int(totals["counts"][b]))
-            for b in bins
-        ],
+        histogram=write_ratings(context, ratings),
         split=split.model_dump(),
         servable_items=servable,
         blocked_items=len(inputs.rules.blocked),
@@ -91,8 +121,8 @@ def ingest(context: Context, inputs: Inputs) -> IngestResult:
     )
 
 
-def _reuse_blocks(twin: Run, run: Run) -> Ratings:
-    for part in twin.state.children():
+def _reuse_blocks(source: Run, run: Run) -> Ratings:
+    for part in source.state.children():
         if part.name not in _NOT_BLOCKS:
             part.copy_to(run.state / part.name)
     return Ratings.open(run.state, run.work)
@@ -144,39 +174,9 @@ def _settled_split(context: Context, ratings: Ratings, ledger: Ledger) -> Split:
 
 
 def _write_rejects(context: Context, ledger: Ledger) -> int:
-    version, before, earlier = history_of(context.run), context.previous_run, None
-    # Format 1, whose runs have no identities, named its files of rejects in another way.
-    if before and before.request.identities and history_of(before).feedback == version.feedback:
-        earlier = EarlierRejects(before.folder / "rejects", history_of(before).deliveries)
+    version, previous, earlier = history_of(context.run), context.previous_run, None
+    # A run without identities is too old for its files of rejects to have today's names.
+    if previous and previous.request.identities.fit and history_of(previous).feedback == version.feedback:
+        earlier = EarlierRejects(previous.folder / "rejects", history_of(previous).deliveries)
     deliveries, folder = [ledger[number] for number in version.deliveries], context.run.folder / "rejects"
     return write_rejects(context.cluster, context.lake.history, deliveries, version.feedback, folder, earlier)
-
-
-def _write_ratings(context: Context, ratings: Ratings) -> Sums:
-    """Write `LAKE/ratings`, unless the run is a backfill. Return the sums of a histogram of the values."""
-    is_backfill = any(other.order[0] > context.run.order[0] for other in context.lake.runs())
-    table = None if is_backfill else context.lake.root / "ratings"
-    totals: Sums = context.cluster.total(
-        "Writing ratings", partial(_describe, ratings, table), ratings.blocks
-    )
-    for stale in table.children()[len(ratings.blocks) :] if table else ():
-        stale.delete()
-    return totals
-
-
-def _describe(ratings: Ratings, table: Location | None, block: int) -> Sums:
-    users, feedback = ratings.users(block), ratings.feedback
-    values = users.rows.values
-    if table:
-        columns = {
-            "user_id": named(users.rows.owners(), ratings.user_ids.read(block)["ids"]),
-            "item_id": named(users.rows.indices, ratings.items["ids"]),
-            "rating": values,
-            "timestamp": pa.array(users.times, pa.timestamp("ms", "UTC"), mask=users.times == NO_TIME),
-        }
-        (table / f"part-{block:05}.parquet").write_table(pa.table(columns), plain=["timestamp"])
-    places = (values - feedback.low) / feedback.span * 180 if feedback.explicit else feedback.level(values)
-    bins = np.clip(places + 0.5, 0, _HISTOGRAM_BINS - 1).astype(np.intp)
-    return Sums(
-        counts=np.bincount(bins, minlength=_HISTOGRAM_BINS), values=np.bincount(bins, values, _HISTOGRAM_BINS)
-    )

@@ -41,6 +41,7 @@ def publish(context: Context) -> None:
         logger.warning("Run %s is not live; %s is", context.run.name, live.name)
     stores = chosen_stores(lake, _configured_stores(context), context.command.stores)
     send(context.cluster, live, stores, only_if_behind=live != context.run)
+    lake.rollback_record.delete()
 
 
 def _configured_stores(context: Context) -> Stores:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from longtail.compute.cluster import Sums
-from longtail.config import load_config
+from longtail.config import stored_config
 from longtail.dataset.ratings import Ratings
 from longtail.lake.results import EvaluateResult, RecommendResult
 from longtail.outputs.audience import Audiences
@@ -26,7 +26,6 @@ from longtail.outputs.trending import store_trending
 from longtail.outputs.vectors import store_vectors
 from longtail.pipeline.context import Context
 from longtail.pipeline.serving import Serving
-from longtail.pipeline.steps.evaluate import is_due
 
 _GAIN_TO_REFRESH = 0.02
 
@@ -52,7 +51,7 @@ def recommend(context: Context) -> RecommendResult:
 
 def _write_user_lists(context: Context, serving: Serving, name: str) -> Sums:
     lists, before = serving.user_lists(name), context.previous_run
-    then = load_config(base=before.request.config) if before else None
+    then = stored_config(before.request.config) if before else None
     had_list = then is not None and (
         name == RECOMMENDATIONS.name or (name in then.lists and then.lists[name].kind == "for_user")
     )
@@ -75,15 +74,10 @@ def _write_user_lists(context: Context, serving: Serving, name: str) -> Sums:
 
 
 def _continues(context: Context, serving: Serving, earlier: Earlier) -> bool:
-    """Lists stay steady against the noise of refitting, but follow the user's changes at once."""
-    before, request, config = earlier.run, context.run.request, context.config
-    if not config.train.warm_start or before.result(RecommendResult).served != serving.served:
-        return False
-    if load_config(base=before.request.config).results_depend_on() != config.results_depend_on():
-        return False
-    is_refitted = before.request.identities.get("fit") != request.identities.get("fit")
-    has_same_rules = before.request.identities.get("similarities") == request.identities.get("similarities")
-    return is_refitted or has_same_rules
+    return (
+        context.reused("lists") == earlier.run
+        and earlier.run.result(RecommendResult).served == serving.served
+    )
 
 
 def _is_refresh_due(context: Context, lists: UserLists, earlier: Earlier) -> bool:
@@ -96,7 +90,7 @@ def _is_refresh_due(context: Context, lists: UserLists, earlier: Earlier) -> boo
         return np.asarray(ratings.items["keys"][allowed])
 
     gained = ~np.isin(servable(earlier.tonight), servable(earlier.ratings))
-    return is_due(context) or gained.sum() > _GAIN_TO_REFRESH * len(gained)
+    return not context.reused("comparison") or gained.sum() > _GAIN_TO_REFRESH * len(gained)
 
 
 def _write_unknown_user(serving: Serving) -> None:

@@ -1,6 +1,6 @@
 """The similarities step writes the table `similar_items`."""
 
-from longtail.lake.results import IngestResult, SimilaritiesResult
+from longtail.lake.results import SimilaritiesResult
 from longtail.outputs.output import SIMILAR_ITEMS
 from longtail.outputs.rules import Rules
 from longtail.outputs.similar_items import store_similar_items
@@ -8,10 +8,9 @@ from longtail.pipeline.context import Context
 
 
 def similarities(context: Context) -> SimilaritiesResult:
-    twin = context.run_with_same("similarities", "similarities")
-    if twin and twin.name == context.run.result(IngestResult).reused_from:
-        SIMILAR_ITEMS.folder(twin).copy_to(SIMILAR_ITEMS.folder(context.run))
-        return SimilaritiesResult(rows=twin.result(SimilaritiesResult).rows, reused_from=twin.name)
+    if source := context.reused("similarities"):
+        SIMILAR_ITEMS.folder(source).copy_to(SIMILAR_ITEMS.folder(context.run))
+        return SimilaritiesResult(rows=source.result(SimilaritiesResult).rows, reused_from=source.name)
     return find_similar_items(context)
 
 

@@ -2,25 +2,23 @@
 
 from dataclasses import replace
 
-from longtail.lake.results import IngestResult, TrainResult
+from longtail.lake.results import TrainResult
 from longtail.models.base import fit_models
 from longtail.pipeline.context import Context
-from longtail.pipeline.steps.evaluate import is_due
 
 
 def train(context: Context) -> TrainResult:
-    ratings, plan = context.ratings, replace(context.plan, relearn=is_due(context))
-    folder, twin = ratings.folder / plan.model_dir, context.run_with_same("fit", "train")
-    if twin and twin.name == context.run.result(IngestResult).reused_from:
-        for model in (twin.state / plan.model_dir).children():
+    ratings, plan = context.ratings, replace(context.plan, relearn=not context.reused("comparison"))
+    folder, source = ratings.folder / plan.model_dir, context.reused("fit")
+    source = source if source and source.step("train") else None
+    if source:
+        for model in (source.state / plan.model_dir).children():
             # The facts mark a model as fitted, so a killed copy must not leave them without the rest.
             for part in sorted(model.children(), key=lambda part: part.name == "model.json"):
                 part.copy_to(folder / model.name / part.name)
-    else:
-        twin = None
     fit_models(
         context.cluster, [plan.model(name, ratings) for name in context.config.candidates(ratings.feedback)]
     )
     fitted = [plan.model(model.name, ratings) for model in folder.children()]
     facts = {model.name: dict(model.facts) for model in fitted if model.fitted}
-    return TrainResult(models=facts, reused_from=twin.name if twin else None)
+    return TrainResult(models=facts, reused_from=source.name if source else None)

@@ -1,0 +1,56 @@
+"""The one door through which stored settings reach today's code.
+
+Runs, saved models and `tuned.toml` hold settings in the shape of the release that wrote them. To rename or
+remove a setting, add a line to `MOVED`. For any other change, add a function to `_UPGRADES`. Both are applied
+at every reading, so they must leave today's settings as they are, and an old name can never be used again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
+from functools import reduce
+from typing import Any
+
+Settings = dict[str, Any]
+"""A configuration, or one section of it, as it is stored. `longtail.config` gives it its types."""
+
+MOVED: dict[str, str | None] = {}
+"""Each former setting with its present name, or None if it is gone. `*` is the name of a list or a store."""
+
+
+def upgraded_settings(stored: Mapping[str, Any]) -> Settings:
+    settings = deepcopy(dict(stored))
+    for upgrade in _UPGRADES:
+        upgrade(settings)
+    return settings
+
+
+def moved_settings(settings: Settings) -> Iterator[tuple[list[str], list[str] | None]]:
+    """Yield the path of each former setting that these settings hold, with its present path or None."""
+    for old, new in MOVED.items():
+        for path in list(_matching(settings, old.split("."))):
+            name = next((key for key, part in zip(path, old.split("."), strict=True) if part == "*"), "")
+            yield path, new.replace("*", name).split(".") if new else None
+
+
+def _matching(table: object, pattern: list[str]) -> Iterator[list[str]]:
+    if not pattern:
+        yield []
+    elif isinstance(table, dict):
+        for key in table:
+            if pattern[0] in (key, "*"):
+                yield from ([key, *rest] for rest in _matching(table[key], pattern[1:]))
+
+
+def _move(settings: Settings) -> None:
+    def table_of(path: list[str]) -> Settings:
+        return reduce(lambda table, key: table.setdefault(key, {}), path[:-1], settings)
+
+    for old, new in moved_settings(settings):
+        value = table_of(old).pop(old[-1])
+        if new:
+            table_of(new).setdefault(new[-1], value)
+
+
+_UPGRADES: list[Callable[[Settings], None]] = [_move]

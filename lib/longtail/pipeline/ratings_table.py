@@ -1,0 +1,48 @@
+"""Writing `LAKE/ratings`, the table of the ratings that the latest run saw."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from longtail.compute.cluster import Sums
+from longtail.dataset.ratings import Ratings
+from longtail.kernels.merge import NO_TIME
+from longtail.lake.location import Location
+from longtail.outputs.tables import named
+from longtail.pipeline.context import Context
+
+_HISTOGRAM_BINS = 201
+
+
+def write_ratings(context: Context, ratings: Ratings) -> list[tuple[float, int]]:
+    """Write the table, unless the run is a backfill. Return a histogram of the values."""
+    is_backfill = any(other.order[0] > context.run.order[0] for other in context.lake.runs())
+    table = None if is_backfill else context.lake.root / "ratings"
+    totals: Sums = context.cluster.total(
+        "Writing ratings", partial(_describe, ratings, table), ratings.blocks
+    )
+    for stale in table.children()[len(ratings.blocks) :] if table else ():
+        stale.delete()
+    counts, values = totals["counts"], totals["values"]
+    return [(float(f"{values[b] / counts[b]:.4g}"), int(counts[b])) for b in np.flatnonzero(counts)]
+
+
+def _describe(ratings: Ratings, table: Location | None, block: int) -> Sums:
+    users, feedback = ratings.users(block), ratings.feedback
+    values = users.rows.values
+    if table:
+        columns = {
+            "user_id": named(users.rows.owners(), ratings.user_ids.read(block)["ids"]),
+            "item_id": named(users.rows.indices, ratings.items["ids"]),
+            "rating": values,
+            "timestamp": pa.array(users.times, pa.timestamp("ms", "UTC"), mask=users.times == NO_TIME),
+        }
+        (table / f"part-{block:05}.parquet").write_table(pa.table(columns), plain=["timestamp"])
+    places = (values - feedback.low) / feedback.span * 180 if feedback.explicit else feedback.level(values)
+    bins = np.clip(places + 0.5, 0, _HISTOGRAM_BINS - 1).astype(np.intp)
+    return Sums(
+        counts=np.bincount(bins, minlength=_HISTOGRAM_BINS), values=np.bincount(bins, values, _HISTOGRAM_BINS)
+    )
