@@ -169,6 +169,15 @@ class ModelDetails(Stored):
     lead_over_popular: Estimate
     ndcg_by_user_activity: list[Band]
     recall_by_item_popularity: list[Band]
+    lead_over_plain_rule: Estimate | None = None
+
+
+class PlainRuleResult(Stored):
+    """How the plain rule did on the test split, with its best half-life."""
+
+    half_life_days: float
+    metrics: dict[str, float]
+    details: ModelDetails
 
 
 class SplitSizes(Stored):
@@ -187,6 +196,13 @@ class EvaluateResult(StepResult):
     test: dict[str, dict[str, float]]
     """Each metric of each model."""
     details: dict[str, ModelDetails]
+    ranking: tuple[str, ...] = ()
+    """The models in the order in which they would be served."""
+    method: str | None = None
+    """The method of the splits. Without one, it is that of ingest."""
+    days: int | None = None
+    """The test split lies in this many last days, if it was cut at one moment."""
+    plain_rule: PlainRuleResult | None = None
     measured: date | None = None
     """The date of the run that compared the models. Later nights carry its figures forward."""
     deliveries: tuple[int, ...] = ()
