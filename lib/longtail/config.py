@@ -23,7 +23,9 @@ from longtail.lake.location import Location
 from longtail.lake.upgrades import moved_settings, upgraded_settings
 from longtail.models.base import Plan
 from longtail.models.registry import MODELS, default_models, known_model, model_class
-from longtail.outputs.settings import ListName, ListSettings, RulesSettings, ServeSettings
+from longtail.outputs.kinds.registry import KINDS, AnyListSettings, settings_class
+from longtail.outputs.named import named_lists
+from longtail.outputs.settings import ListName, RulesSettings, ServeSettings
 from longtail.outputs.similar_items import SimilaritiesSettings
 from longtail.readers.infer.values import word
 from longtail.readers.settings import InputSettings, ItemsSettings, UsersSettings
@@ -95,7 +97,7 @@ class Config(Section):
     evaluation: EvaluationSettings = EvaluationSettings()
     serve: ServeSettings = ServeSettings()
     rules: RulesSettings = RulesSettings()
-    lists: dict[ListName, ListSettings] = Field(default_factory=dict)
+    lists: dict[ListName, AnyListSettings] = Field(default_factory=dict)
     gate: GateSettings = GateSettings()
     stores: dict[StoreName, StoreSettings] = Field(default_factory=dict)
     lake: LakeSettings = LakeSettings()
@@ -164,8 +166,8 @@ def load_config(
         change = f"is now {'.'.join(new)}" if new else "is no longer a setting; remove it"
         raise InputError(f"{'.'.join(old)} {change}")
     config = _validated(tree)
-    controls = (settings.control_model for settings in config.lists.values())
-    for name in filter(None, [config.serve.model, config.similarities.model, *controls]):
+    of_lists = (model for named in named_lists(config.lists) for model in named.models.values())
+    for name in filter(None, [config.serve.model, config.similarities.model, *of_lists]):
         known_model(name)
     return config
 
@@ -244,7 +246,7 @@ def sections(section: type[Section] = Config, name: str = "") -> Iterator[tuple[
         if key == "stores":
             yield from (("stores.NAME", kind) for kind in store_kinds())
         elif key == "lists" and not name:
-            yield "lists.NAME", ListSettings
+            yield from (("lists.NAME", settings_class(kind)) for kind in KINDS)
         elif isinstance(field.annotation, type) and issubclass(field.annotation, Section):
             yield from sections(field.annotation, f"{name}.{key}".lstrip("."))
 

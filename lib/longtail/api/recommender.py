@@ -24,13 +24,14 @@ from longtail.dataset.splits import Split
 from longtail.dataset.timeline import newest_time
 from longtail.dataset.users import Users
 from longtail.errors import InputError
+from longtail.kernels.sparse import union
 from longtail.lake.location import Location
 from longtail.lake.runs import FORMAT, Run
 from longtail.models.base import Facts
 from longtail.models.content.profile import ContentProfile
 from longtail.outputs.earlier import Earlier
 from longtail.outputs.output import RECOMMENDATIONS
-from longtail.outputs.rules import Rules, union
+from longtail.outputs.rules import Rules
 from longtail.outputs.similar_items import related_items
 from longtail.outputs.tables import lists_table, recommendations, similar_items
 from longtail.outputs.user_lists import ListMaker

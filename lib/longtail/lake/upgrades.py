@@ -53,4 +53,20 @@ def _move(settings: Settings) -> None:
             table_of(new).setdefault(new[-1], value)
 
 
-_UPGRADES: list[Callable[[Settings], None]] = [_move]
+_KEYS_OF_LISTS_0_2 = {
+    "for_user": {"exclude", "exclude_days", "rotate_after", "rest_nights", "control_share", "control_model"},
+    "audience": {"exclude", "exclude_days"},
+    "trending": {"by", "half_life_days"},
+}
+
+
+def _drop_keys_of_other_kinds(settings: Settings) -> None:
+    """Version 0.2.0 stored the keys of every kind with each list."""
+    every_key = set().union(*_KEYS_OF_LISTS_0_2.values())
+    for table in settings.get("lists", {}).values():
+        if every_key <= table.keys():
+            for key in every_key - _KEYS_OF_LISTS_0_2.get(table["kind"], set()):
+                del table[key]
+
+
+_UPGRADES: list[Callable[[Settings], None]] = [_move, _drop_keys_of_other_kinds]

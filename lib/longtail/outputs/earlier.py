@@ -17,7 +17,7 @@ from longtail.kernels.hashing import hash_ids
 from longtail.kernels.sparse import Rows
 from longtail.lake.runs import Run
 from longtail.outputs.output import Output
-from longtail.outputs.user_lists import OTHER_SOURCES, Lists
+from longtail.outputs.places import OTHER_SOURCES, Lists
 
 
 def positions_in(sorted_keys: np.ndarray, keys: np.ndarray) -> np.ndarray:

@@ -12,25 +12,38 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from longtail.compute.cluster import Sums
+from longtail.dataset.ratings import Ratings
 from longtail.dataset.users import Users
+from longtail.errors import InputError
 from longtail.kernels.hashing import hash_ids, uniforms
-from longtail.kernels.sparse import Rows
+from longtail.kernels.sparse import Rows, union
 from longtail.lake.arrays import text_array
 from longtail.lake.runs import Run
 from longtail.outputs.freshness import Rotation, Steadiness
 from longtail.outputs.output import Output
-from longtail.outputs.rules import union
+from longtail.outputs.places import CONTROL, Lists
 from longtail.outputs.scope import Scope
-from longtail.outputs.settings import ListSettings
+from longtail.outputs.settings import ExcludingSettings
 from longtail.outputs.tables import ROW_GROUP, lists_table
-from longtail.outputs.user_lists import CONTROL, ListMaker, Lists
+from longtail.outputs.user_lists import ListMaker
 from longtail.readers.infer.values import word
 from longtail.times import DAY
 
 _CHUNK_PLACES = 2_000_000
 
 
-def ruled_out(users: Users, settings: ListSettings, now: int) -> Rows | None:
+def check_events(name: str, settings: ExcludingSettings, ratings: Ratings) -> None:
+    if settings.exclude_days and not ratings.has_time:
+        raise InputError(f"lists.{name}: exclude_days needs timestamps")
+    known = [event for event in ratings.event_names if event]
+    for event in settings.exclude or ():
+        if known and word(event) not in known:
+            raise InputError(
+                f"lists.{name}.exclude: no event is called {event!r}; there are {', '.join(known[:20])}"
+            )
+
+
+def ruled_out(users: Users, settings: ExcludingSettings, now: int) -> Rows | None:
     """Return the items that a list's `exclude` rules out for each user, or None to go by `[rules]`."""
     if settings.exclude is None and settings.exclude_days is None:
         return None
@@ -57,10 +70,11 @@ class UserLists:
 
     run: Run
     output: Output
-    settings: ListSettings
+    settings: ExcludingSettings
     maker: ListMaker
     scope: Scope | None = None
     control: ListMaker | None = None
+    control_share: float = 0
     now: int = 0
     steadiness: Steadiness | None = None
     rotation: Rotation | None = None
@@ -117,7 +131,7 @@ class UserLists:
     def _groups(self, users: Users) -> Iterator[tuple[np.ndarray, ListMaker, bool]]:
         """Yield the users who may be served the same items by the same model, and their maker."""
         segments = self.scope.segments(users) if self.scope else np.zeros(len(users), np.int32)
-        groups = 2 * segments + is_in_control(self.output.name, self.settings.control_share, users.keys)
+        groups = 2 * segments + is_in_control(self.output.name, self.control_share, users.keys)
         for group in np.unique(groups).tolist():
             segment, is_control = divmod(group, 2)
             maker = self.control if is_control and self.control else self.maker

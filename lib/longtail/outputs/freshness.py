@@ -12,9 +12,10 @@ from longtail.kernels.hashing import uniforms
 from longtail.kernels.sparse import Rows
 from longtail.outputs.earlier import Earlier
 from longtail.outputs.output import Output
+from longtail.outputs.places import MODEL, Lists
 from longtail.outputs.scope import Scope
 from longtail.outputs.settings import ServeSettings
-from longtail.outputs.user_lists import MODEL, ListMaker, Lists
+from longtail.outputs.user_lists import ListMaker
 
 REFRESH_NIGHTS = 7
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import pyarrow as pa
@@ -10,15 +10,16 @@ import pyarrow.parquet as pq
 
 from longtail.lake.location import Location
 from longtail.lake.runs import Run, write_stored
-from longtail.outputs.settings import ListSettings
+from longtail.outputs.kinds.registry import open_list, parse_settings
 
-ColumnType = Literal["text", "integer", "real", "text list"]
+ColumnType = Literal["text", "integer", "real", "date", "text list"]
 _Columns = tuple[tuple[str, ColumnType], ...]
 
 _ARROW_TYPES = {
     "text": pa.string(),
     "integer": pa.int32(),
     "real": pa.float32(),
+    "date": pa.date32(),
     "text list": pa.list_(pa.string()),
 }
 
@@ -33,6 +34,8 @@ class Output:
     columns: _Columns
     path: str
     """The folder, relative to the run."""
+    stands_in_for: str | None = None
+    """The list by user in whose place an unknown user gets this one."""
 
     @property
     def column_names(self) -> list[str]:
@@ -93,29 +96,17 @@ SIMILAR_ITEMS = Output(
     ),
     path="similar_items",
 )
-UNKNOWN_USER = Output(name="unknown_user", key=(), columns=_ENTRY, path="unknown_user")
+UNKNOWN_USER = Output(
+    name="unknown_user", key=(), columns=_ENTRY, path="unknown_user", stands_in_for="recommendations"
+)
 BUILT_IN = (RECOMMENDATIONS, SIMILAR_ITEMS, UNKNOWN_USER)
-
-
-def named_output(name: str, settings: ListSettings) -> Output:
-    path = f"lists/{name}"
-    if settings.kind == "trending":
-        columns: _Columns = tuple((column, "text") for column in settings.by_names)
-        return Output(name, tuple(settings.by_names), (*_ENTRY[:3], *columns), path)
-    if settings.kind == "audience":
-        return Output(
-            name,
-            ("item_id",),
-            (("item_id", "text"), ("rank", "integer"), ("user_id", "text"), ("score", "real")),
-            path,
-        )
-    return replace(RECOMMENDATIONS if settings.kind == "for_user" else SIMILAR_ITEMS, name=name, path=path)
 
 
 def outputs_of(run: Run) -> list[Output]:
     """Return every output of a run: the built-in ones, and then its named lists."""
-    lists = run.request.config.get("lists", {})
-    return [*BUILT_IN, *(named_output(name, ListSettings(**settings)) for name, settings in lists.items())]
+    tables = run.request.config.get("lists", {})
+    lists = [open_list(name, parse_settings(table)) for name, table in tables.items()]
+    return [*BUILT_IN, *(output for named in lists for output in named.outputs)]
 
 
 def recorded_rows(run: Run) -> dict[str, int]:

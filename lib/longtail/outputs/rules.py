@@ -18,7 +18,7 @@ from longtail.dataset.user_rows import positions_by_block
 from longtail.dataset.users import Users
 from longtail.errors import InputError
 from longtail.kernels.picking import pick_lists
-from longtail.kernels.sparse import Rows
+from longtail.kernels.sparse import Rows, union
 from longtail.lake.arrays import read_arrays, write_arrays
 from longtail.outputs.settings import MAX_LIST, RulesSettings
 from longtail.readers.attributes import cell_at, column_flags, column_labels
@@ -28,14 +28,6 @@ from longtail.readers.infer import names
 _FILE = "rules.arrow"
 _DEPTH_UNDER_CAP = 100
 _NO_PAIRS = pa.schema({"user_id": pa.string(), "item_id": pa.string()})
-
-
-def union(width: int, *parts: Rows) -> Rows:
-    """Return the sorted, distinct columns of each row in any of these matrices, which are of one height."""
-    matrices = [rows.with_values(np.ones(len(rows.values))).to_scipy(width) for rows in parts]
-    total = sum(matrices[1:], matrices[0])
-    total.sum_duplicates()
-    return Rows.from_scipy(total)
 
 
 def places_in_row(rows: Rows) -> np.ndarray:
@@ -52,6 +44,8 @@ class GivenRules:
     exclusions: pa.Table
     categorized: pa.Array
     categories: pa.ListArray
+    listed: pa.Array | None = None
+    """The items of the items file, if only those are served."""
 
     @classmethod
     def read(cls, settings: RulesSettings, catalog: pa.Table | None) -> GivenRules:

@@ -8,8 +8,9 @@ import pyarrow as pa
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.users import Users
 from longtail.kernels.sparse import Rows, pointers
+from longtail.outputs.places import Lists
 from longtail.outputs.rules import places_in_row
-from longtail.outputs.user_lists import ListMaker, Lists
+from longtail.outputs.user_lists import ListMaker
 
 ROW_GROUP = 250_000
 """A lookup reads one Parquet row group, which has this many rows."""

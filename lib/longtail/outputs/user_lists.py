@@ -13,60 +13,21 @@ from longtail.dataset.users import Users
 from longtail.kernels.hashing import uniforms
 from longtail.kernels.picking import largest_terms, pick_lists
 from longtail.kernels.sparse import Rows
-from longtail.kernels.top_n import top_sums
 from longtail.models.base import Model
 from longtail.models.content.liked import LikedContent
-from longtail.outputs import long_tail
 from longtail.outputs.fallback import Fallback
+from longtail.outputs.places import MODEL, NEW, OTHER_SOURCES, POPULAR, Lists
+from longtail.outputs.rerankers import long_tail
+from longtail.outputs.rerankers.base import Choice, Reranker
+from longtail.outputs.rerankers.new_items import NewItems
+from longtail.outputs.rerankers.newcomers import Newcomers
 from longtail.outputs.rules import Rules
 from longtail.outputs.settings import RulesSettings, ServeSettings
 
-MODEL, NEW, POPULAR, CONTROL = range(4)
-OTHER_SOURCES = ("new", "popular", "control")
 _BATCH_CELLS = 8_000_000
 _DEEPEST = 5000
 _STEADY_DEPTH = 3
 """An item stays in a steady list while the model ranks it within this many times the list's length."""
-
-
-@dataclass(frozen=True)
-class Lists:
-    """Each table has the shape (users, places). Item -1 ends a list when nothing else may be served."""
-
-    items: np.ndarray
-    scores: np.ndarray
-    origins: np.ndarray
-    """Each place is from MODEL, NEW, POPULAR or CONTROL."""
-    because: np.ndarray
-    """The likes that count most for each place, then -1. It has the shape (users, places, reasons)."""
-
-    @classmethod
-    def empty(cls, users: int, places: int, reasons: int = 0) -> Lists:
-        shape = users, places
-        because = np.full((*shape, reasons), -1, np.int32)
-        return cls(
-            np.full(shape, -1, np.int32), np.zeros(shape, np.float32), np.zeros(shape, np.int8), because
-        )
-
-    @classmethod
-    def of(cls, items: np.ndarray, scores: np.ndarray, origins: np.ndarray | int) -> Lists:
-        """Return lists that have no reasons yet."""
-        return cls(
-            items, scores, np.full(items.shape, origins, np.int8), np.empty((*items.shape, 0), np.int32)
-        )
-
-    def take(self, rows: np.ndarray) -> Lists:
-        return Lists(*(table[rows] for table in vars(self).values()))
-
-    def equals_roughly(self, other: Lists) -> np.ndarray:
-        """Return whose lists differ by no more than the rounding of their scores."""
-        is_same = (self.items == other.items) & (self.origins == other.origins)
-        is_same &= (self.because == other.because).all(axis=2)
-        return np.asarray((is_same & np.isclose(self.scores, other.scores, atol=0)).all(axis=1))
-
-    def put(self, rows: np.ndarray, other: Lists) -> None:
-        for name, table in vars(other).items():
-            getattr(self, name)[rows] = table
 
 
 @dataclass(frozen=True)
@@ -160,7 +121,6 @@ class ListMaker:
         rules, n, popular = self.rules, self.serve.n, self.popular
         candidates = self._candidates(users, banned, steady, depth)
         more = (candidates.items >= 0).all(axis=1)
-        self._add_new_items(users, banned, candidates)
         places = pick_lists(
             candidates.items, popular, banned, rules.categories, rules.category_count, rules.cap, n
         )
@@ -189,43 +149,29 @@ class ListMaker:
         if len(steady.indices):
             order = _steady_order(items, steady, users.ratings.item_count, self.serve.n)
             items, scores = np.take_along_axis(items, order, 1), np.take_along_axis(scores, order, 1)
-        if self.cutoffs is not None:
-            order = long_tail.promote(items, users.keys, self.cutoffs, self.serve.n, self.serve.long_tail)
-            items, scores = np.take_along_axis(items, order, 1), np.take_along_axis(scores, order, 1)
-        candidates = Lists.of(items, scores, MODEL)
-        links, newcomers = self._fallback.by_user_feature, np.flatnonzero(items[:, 0] < 0)
-        if links and len(newcomers):
-            features = users.take(newcomers).features
-            items, scores = top_sums(
-                features.where(features.values == 1), links, self.rules.allowed, banned.take(newcomers), depth
-            )
-            candidates.put(newcomers, Lists.of(items, scores, POPULAR))
+        candidates, choice = (
+            Lists.of(items, scores, MODEL),
+            Choice(users, self.rules.allowed, banned, self.serve.n),
+        )
+        for reranker in self.rerankers:
+            candidates = reranker.rerank(choice, candidates)
         return candidates
 
-    def new_places(self, users: Users) -> np.ndarray:
-        """Return how many places of each user's list are meant for new items."""
-        if not (self.model.ratings.features[1] and (self.rules.allowed & self._fallback.is_new).any()):
-            return np.zeros(len(users), int)
-        return np.asarray(
-            self.serve.new_items * self.serve.n + uniforms(users.keys, self.model.plan.seed + 2), int
-        )
+    @cached_property
+    def rerankers(self) -> list[Reranker]:
+        """They act on the model's candidates in this order."""
+        links = self._fallback.by_user_feature
+        tail = None if self.cutoffs is None else long_tail.LongTail(self.cutoffs, self.serve.long_tail)
+        return list(filter(None, [tail, links and Newcomers(links), self._new_items]))
 
-    def _add_new_items(self, users: Users, banned: Rows, candidates: Lists) -> None:
-        """Give new items the last places of some users' lists."""
-        new, wanted, n = self.rules.allowed & self._fallback.is_new, self.new_places(users), self.serve.n
-        rows = np.flatnonzero(wanted)
-        if not len(rows):
-            return
-        items, scores = self._by_content.top(users.take(rows), new, banned.take(rows), wanted.max())
-        items[np.arange(items.shape[1]) >= wanted[rows, None]] = -1
-        counts = (items >= 0).sum(axis=1)
-        row, place = np.nonzero(items >= 0)
-        column = n - counts[row] + place
-        # They follow no gap, where the model has nothing to say about the user.
-        fits = candidates.items[rows[row], np.maximum(n - counts[row] - 1, 0)] >= 0
-        where = rows[row[fits]], column[fits]
-        candidates.items[where], candidates.origins[where] = items[row, place][fits], NEW
-        candidates.scores[where] = np.where(column[fits] > 0, np.inf, scores[row, place][fits])
+    @cached_property
+    def _new_items(self) -> NewItems | None:
+        is_new = self.rules.allowed & self._fallback.is_new
+        has_any = self.model.ratings.features[1] and is_new.any()
+        return NewItems(self._by_content, is_new, self.serve.new_items) if has_any else None
+
+    def new_places(self, users: Users) -> np.ndarray:
+        return self._new_items.places(users, self.serve.n) if self._new_items else np.zeros(len(users), int)
 
     def with_reasons(self, users: Users, lists: Lists) -> Lists:
         found = np.full((*lists.items.shape, self.serve.reasons), -1, np.int32)

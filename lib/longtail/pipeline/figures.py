@@ -7,6 +7,7 @@ from longtail.evaluation.gate import Figures
 from longtail.history.ledger import BY_HAND, Ledger
 from longtail.lake.results import EvaluateResult, IngestResult, OutputSize, RecommendResult
 from longtail.lake.runs import Run
+from longtail.outputs.named import named_lists
 from longtail.outputs.output import outputs_of
 from longtail.outputs.sizes import measure_output
 from longtail.pipeline.context import Context, deliveries_of
@@ -23,9 +24,7 @@ def collect_figures(context: Context) -> tuple[Figures, list[Figures], bool]:
         output.name: measure_output(context.cluster, output, run, live if output in live_outputs else None)
         for output in outputs_of(run)
     }
-    # A list that rotates, or follows the trend, is meant to change.
-    lists = context.config.lists.items()
-    restless = {name for name, settings in lists if settings.rotate_after or settings.kind == "trending"}
+    restless = {named.name for named in named_lists(context.config.lists) if named.is_restless}
     sizes = {name: size for name, (size, _) in measured.items()}
     own = _figures(run, sizes | {name: sizes[name].model_copy(update={"changed": None}) for name in restless})
     ledger = Ledger.load(context.lake.history)

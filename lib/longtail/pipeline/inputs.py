@@ -18,8 +18,8 @@ from longtail.dataset.sources import load_catalog, load_users
 from longtail.errors import InputError
 from longtail.lake.location import Location
 from longtail.lake.runs import Run
+from longtail.outputs.named import check_lists
 from longtail.outputs.rules import GivenRules
-from longtail.outputs.scope import check_lists
 from longtail.pipeline.context import Command
 from longtail.readers.survey import InputFile, is_query, source_name, survey
 

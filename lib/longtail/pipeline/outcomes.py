@@ -18,7 +18,7 @@ from longtail.kernels.hashing import uniforms
 from longtail.lake.location import Location
 from longtail.outputs.earlier import Earlier
 from longtail.outputs.for_user import is_in_control
-from longtail.outputs.output import RECOMMENDATIONS, UNKNOWN_USER, Output, outputs_of
+from longtail.outputs.output import RECOMMENDATIONS, Output, outputs_of
 from longtail.outputs.sizes import column_hashes
 from longtail.pipeline.context import Context, deliveries_of, history_of
 from longtail.pipeline.serving import Serving
@@ -63,7 +63,7 @@ def measure_outcomes(context: Context) -> NightOutcomes | None:
     if not len(events.users):
         return None
     scoring = _Scoring(Serving.of_finished(before, context.cluster), events, ratings.event_names, share)
-    scored = [scoring.of(output) for output in outputs_of(before) if output != UNKNOWN_USER]
+    scored = [scoring.of(output) for output in outputs_of(before) if not output.stands_in_for]
     return NightOutcomes(
         night=context.run.date,
         lists_of=before.name,
@@ -97,8 +97,10 @@ class _Scoring:
     share: float
 
     def of(self, output: Output) -> tuple[list[Outcome], list[Experiment]]:
-        settings, events = self.live.config.lists.get(output.name), self.events
-        if settings and any(table == "user" for table, _ in settings.by_columns):
+        named, events = self.live.lists.get(output.name), self.events
+        control_share = named.control_share if named else 0
+        # A list for each group of users is not scored.
+        if named and named.user_columns:
             return [], []
         owners, entries = self._chances(output)
         files = output.files(self.live.run)
@@ -110,13 +112,13 @@ class _Scoring:
             zero_copy_only=False
         )
         is_control = np.zeros(len(pairs), bool)
-        if settings and settings.control_share:
-            is_control = is_in_control(output.name, settings.control_share, events.users)
+        if control_share:
+            is_control = is_in_control(output.name, control_share, events.users)
         outcomes = list(self._outcomes(output.name, pairs, has_list & ~is_control, sources, popular))
-        if not (settings and settings.control_share):
+        if not control_share:
             return outcomes, []
         is_hit = pc.is_valid(pa.array(sources, pa.string())).to_numpy(zero_copy_only=False)
-        return outcomes, list(self._experiments(output.name, settings.control_share, is_hit))
+        return outcomes, list(self._experiments(output.name, control_share, is_hit))
 
     def _chances(self, output: Output) -> tuple[np.ndarray, np.ndarray]:
         """Return, for each event, whose list could have held what."""

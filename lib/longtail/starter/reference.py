@@ -44,7 +44,7 @@ def settings_page() -> str:
     lines = [_INTRODUCTION.format(operational=operational)]
     for name, section in sections():
         if rows := list(_rows(section)):
-            kind = section.model_fields.get("kind") if name.startswith("stores.") else None
+            kind = section.model_fields.get("kind") if name.endswith(".NAME") else None
             title = f"`[{name}]`" if name else "Top level"
             lines.append(f'## {title}, `kind = "{kind.default}"`\n' if kind else f"## {title}\n")
             if section.__doc__:

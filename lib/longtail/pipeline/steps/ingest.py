@@ -22,7 +22,7 @@ from longtail.history.rejects import EarlierRejects, write_rejects
 from longtail.lake.results import IngestResult
 from longtail.lake.runs import Run
 from longtail.outputs.catalogue import delisted
-from longtail.outputs.scope import store_scopes
+from longtail.outputs.named import prepare_lists
 from longtail.outputs.similar_items import check_source
 from longtail.pipeline.context import Context, Night, history_of
 from longtail.pipeline.deliveries import admit
@@ -85,12 +85,8 @@ def _prepare(context: Context, inputs: Inputs) -> IngestResult:
     for name in config.candidates(ratings.feedback):
         config.plan(split).model(name, ratings).check_data()
     check_source(ratings, config.plan(split), config.similarities)
-    for name, settings in config.lists.items():
-        if settings.control_share and settings.control_model not in config.candidates(ratings.feedback):
-            raise InputError(f"lists.{name}.control_model: add {settings.control_model} to train.models")
-    store_scopes(
-        ratings, config.lists, *(file.table if file else None for file in (inputs.catalog, inputs.customers))
-    )
+    catalog, customers = (file.table if file else None for file in (inputs.catalog, inputs.customers))
+    prepare_lists(ratings, config.lists, catalog, customers, config.candidates(ratings.feedback))
     servable = inputs.rules.store(ratings, delisted(lake, ratings))
 
     ids, titles = ratings.items["ids"], ratings.items["titles"]

@@ -8,21 +8,17 @@ import numpy as np
 import pyarrow as pa
 
 from longtail.compute.cluster import Sums
-from longtail.config import stored_config
 from longtail.dataset.ratings import Ratings
 from longtail.lake.results import EvaluateResult, RecommendResult
-from longtail.outputs.audience import Audiences
-from longtail.outputs.bought_together import store_bought_together
 from longtail.outputs.earlier import Earlier
 from longtail.outputs.fallback import store_fallback
 from longtail.outputs.for_user import UserLists
-from longtail.outputs.freshness import REFRESH_NIGHTS, Rotation, Steadiness
-from longtail.outputs.output import RECOMMENDATIONS, UNKNOWN_USER, named_output
+from longtail.outputs.freshness import REFRESH_NIGHTS, Steadiness
+from longtail.outputs.kinds.for_user import ForUser
+from longtail.outputs.output import RECOMMENDATIONS, UNKNOWN_USER
 from longtail.outputs.rules import Rules
 from longtail.outputs.scope import Scope
-from longtail.outputs.similar_items import store_similar_items
 from longtail.outputs.tables import recommendations
-from longtail.outputs.trending import store_trending
 from longtail.outputs.vectors import store_vectors
 from longtail.pipeline.context import Context
 from longtail.pipeline.serving import Serving
@@ -32,15 +28,17 @@ _GAIN_TO_REFRESH = 0.02
 
 def recommend(context: Context) -> RecommendResult:
     config, run, cluster = context.config, context.run, context.cluster
-    serving = Serving(run, config, config.serve.model or run.result(EvaluateResult).served, cluster)
+    served = config.serve.model or run.result(EvaluateResult).served
+    serving = Serving(run, config, served, cluster, context.previous_run)
     store_fallback(cluster, serving.ratings, config.seed)
-    totals = _write_user_lists(context, serving, RECOMMENDATIONS.name)
-    _write_unknown_user(serving)
-    for name, settings in config.lists.items():
-        if settings.kind == "for_user":
-            totals["non_finite"] += _write_user_lists(context, serving, name)["non_finite"]
+    counts = []
+    for named in serving.lists.values():
+        if isinstance(named, ForUser):
+            counts.append(_write_user_lists(context, serving, named))
         else:
-            _write_item_lists(context, serving, name)
+            named.write(serving)
+    totals = counts[0] | {"non_finite": sum(count["non_finite"] for count in counts)}
+    _write_unknown_user(serving)
     model = serving.model(serving.served)
     if config.serve.vectors:
         store_vectors(
@@ -49,27 +47,16 @@ def recommend(context: Context) -> RecommendResult:
     return RecommendResult(served=model.name, personal=model.personal, **totals)
 
 
-def _write_user_lists(context: Context, serving: Serving, name: str) -> Sums:
-    lists, before = serving.user_lists(name), context.previous_run
-    then = stored_config(before.request.config) if before else None
-    had_list = then is not None and (
-        name == RECOMMENDATIONS.name or (name in then.lists and then.lists[name].kind == "for_user")
-    )
-    earlier = Earlier(before, serving.ratings) if before and had_list else None
-    if lists.scope and (nights := lists.settings.rotate_after):
-        is_new_night = before is not None and before.date < context.run.date
-        n, rest = lists.settings.n, lists.settings.rest_nights
-        lists = replace(
-            lists, rotation=Rotation(lists.scope, lists.output, n, nights, rest, earlier, is_new_night)
-        )
-    elif earlier and _continues(context, serving, earlier):
+def _write_user_lists(context: Context, serving: Serving, named: ForUser) -> Sums:
+    lists, earlier = named.rotating(serving), named.earlier(serving)
+    if earlier and not lists.rotation and _continues(context, serving, earlier):
         turn = (
             None
             if _is_refresh_due(context, lists, earlier)
             else context.run.date.toordinal() % REFRESH_NIGHTS
         )
         lists = replace(lists, steadiness=Steadiness(earlier, turn))
-    counts = context.cluster.map(f"Writing {name}", lists.write, serving.ratings.blocks)
+    counts = context.cluster.map(f"Writing {named.name}", lists.write, serving.ratings.blocks)
     return sum(counts[1:], counts[0])
 
 
@@ -97,25 +84,3 @@ def _write_unknown_user(serving: Serving) -> None:
     maker = serving.user_lists(RECOMMENDATIONS.name, "popular").maker
     table = recommendations(maker, serving.ratings.users(0).take(np.array([-1])), pa.array([""]))
     UNKNOWN_USER.file(serving.run, 0).write_table(table.select(UNKNOWN_USER.column_names))
-
-
-def _write_item_lists(context: Context, serving: Serving, name: str) -> None:
-    settings, cluster, run, ratings = (
-        context.config.lists[name],
-        context.cluster,
-        context.run,
-        serving.ratings,
-    )
-    output, scope, rules = named_output(name, settings), Scope(ratings, name), serving.rules
-    narrowed = replace(rules, allowed=rules.allowed & scope.allowed_for_anyone())
-    if settings.kind == "similar":
-        similarities = context.config.similarities.model_copy(update={"k": settings.n})
-        store_similar_items(cluster, ratings, context.plan, similarities, narrowed, output.folder(run))
-    elif settings.kind == "bought_together":
-        store_bought_together(cluster, ratings, narrowed, settings.n, serving.now, output.folder(run))
-    elif settings.kind == "trending":
-        store_trending(cluster, run, output, scope, settings, rules, serving.now)
-    else:
-        Audiences(serving.model(serving.served), scope, settings, rules, serving.now).store(
-            cluster, run, output
-        )

@@ -4,22 +4,62 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 
 from longtail.compute.cluster import Cluster
+from longtail.dataset.ratings import Ratings
 from longtail.dataset.users import Users
 from longtail.lake.runs import Run
 from longtail.models.base import Model
-from longtail.outputs.for_user import ruled_out
+from longtail.outputs.for_user import check_events, ruled_out
+from longtail.outputs.kinds.base import ListKind
+from longtail.outputs.kinds.context import ListContext
 from longtail.outputs.output import Output
 from longtail.outputs.rules import Rules
-from longtail.outputs.scope import Scope
-from longtail.outputs.settings import ListSettings
+from longtail.outputs.scope import Cells, Scope
+from longtail.outputs.settings import ExcludingSettings
 from longtail.outputs.tables import ROW_GROUP
 
+MAX_AUDIENCE_ITEMS = 10_000
 _BATCH_CELLS = 4_000_000
+
+
+class AudienceSettings(ExcludingSettings):
+    """For each item that `where` selects, the users who are most likely to want it."""
+
+    kind: Literal["audience"] = "audience"
+
+
+class Audience(ListKind):
+    settings: AudienceSettings
+
+    @property
+    def output(self) -> Output:
+        return Output(
+            self.name,
+            ("item_id",),
+            (("item_id", "text"), ("rank", "integer"), ("user_id", "text"), ("score", "real")),
+            f"lists/{self.name}",
+        )
+
+    @property
+    def user_columns(self) -> None:
+        return None
+
+    def prepare(self, ratings: Ratings, cells: Cells) -> None:
+        check_events(self.name, self.settings, ratings)
+        super().prepare(ratings, cells)
+        if (count := int(Scope(ratings, self.name).allowed_for_anyone().sum())) > MAX_AUDIENCE_ITEMS:
+            limit = f"past the limit of {MAX_AUDIENCE_ITEMS:,}"
+            raise self.refusal("", f"is for {count:,} items, {limit}; narrow its `where`")
+
+    def write(self, context: ListContext) -> None:
+        model, scope = context.model(context.served), Scope(context.ratings, self.name)
+        search = _Search(model, scope, self.settings, context.rules, context.now)
+        search.store(context.cluster, context.run, self.output)
 
 
 @dataclass(frozen=True)
@@ -45,10 +85,10 @@ class _Best:
 
 
 @dataclass(frozen=True)
-class Audiences:
+class _Search:
     model: Model
     scope: Scope
-    settings: ListSettings
+    settings: ExcludingSettings
     rules: Rules
     now: int
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -19,9 +20,14 @@ from longtail.dataset.ratings import Ratings
 from longtail.dataset.shards import rows_of
 from longtail.dataset.store_blocks import store_ratings
 from longtail.feedback import Feedback
-from longtail.kernels.sparse import Rows, group
+from longtail.kernels.sparse import Rows, group, union
 from longtail.lake.location import Location
-from longtail.outputs.rules import Rules, union
+from longtail.outputs.kinds.base import ListKind
+from longtail.outputs.kinds.context import ListContext
+from longtail.outputs.output import SIMILAR_ITEMS, Output
+from longtail.outputs.rules import Rules
+from longtail.outputs.scope import Cells
+from longtail.outputs.settings import ListSettings
 from longtail.outputs.similar_items import write_neighbors
 from longtail.times import DAY
 
@@ -32,11 +38,32 @@ _FEWEST_ORDERS = 2
 _SPARE_CANDIDATES = 100
 
 
-def store_bought_together(
-    cluster: Cluster, ratings: Ratings, rules: Rules, n: int, now: int, folder: Location
-) -> None:
-    """Write each item's companions among the allowed items. An item with too little evidence gets none."""
-    cluster.each("Reading orders", [partial(_store, ratings, rules, n, now, folder)], ratings.small)
+class BoughtTogetherSettings(ListSettings):
+    """The items that share each item's orders. An item with too little evidence gets none."""
+
+    kind: Literal["bought_together"] = "bought_together"
+
+
+class BoughtTogether(ListKind):
+    settings: BoughtTogetherSettings
+
+    @property
+    def output(self) -> Output:
+        return self.table_like(SIMILAR_ITEMS)
+
+    def prepare(self, ratings: Ratings, cells: Cells) -> None:
+        if not ratings.orders:
+            raise self.refusal("", "bought_together needs order ids in the events; set input.order_column")
+        super().prepare(ratings, cells)
+
+    def write(self, context: ListContext) -> None:
+        ratings, rules, folder = (
+            context.ratings,
+            self.rules_for_anyone(context),
+            self.output.folder(context.run),
+        )
+        job = partial(_store, ratings, rules, self.settings.n, context.now, folder)
+        context.cluster.each("Reading orders", [job], ratings.small)
 
 
 def _store(ratings: Ratings, rules: Rules, n: int, now: int, folder: Location, cluster: Cluster) -> None:

@@ -5,10 +5,14 @@ stands and the more lists hold it already; the cheapest showings are made. That 
 position, which is learned on a sample of users and then applied to all.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from longtail.kernels.hashing import uniforms
 from longtail.kernels.sparse import pointers
+from longtail.outputs.places import Lists
+from longtail.outputs.rerankers.base import Choice, Reranker
 
 SAMPLE_USERS = 20_000
 _LEAST_DEPTH = 200
@@ -39,11 +43,19 @@ def cutoffs(candidates: np.ndarray, keys: np.ndarray, item_count: int, n: int, s
     return found
 
 
-def promote(candidates: np.ndarray, keys: np.ndarray, cutoff: np.ndarray, n: int, share: float) -> np.ndarray:
-    """An order of each user's candidates in which the promoted ones end the first n."""
-    depth = candidates.shape[1]
-    promoted = (candidates >= 0) & (_positions(keys, depth) <= cutoff[candidates])
-    promoted[:, :n] = False
-    promoted &= promoted.cumsum(axis=1) <= min(np.ceil(3 * share * n), n)
-    kept = np.arange(depth) < n - promoted.sum(axis=1, keepdims=True)
-    return np.argsort(~(kept | promoted), axis=1, kind="stable")
+@dataclass(frozen=True)
+class LongTail(Reranker):
+    cutoffs: np.ndarray
+    share: float
+
+    def depth(self, n: int) -> int:
+        return depth_for(n)
+
+    def rerank(self, choice: Choice, candidates: Lists) -> Lists:
+        """The promoted candidates end the first n."""
+        items, n, depth = candidates.items, choice.n, candidates.items.shape[1]
+        promoted = (items >= 0) & (_positions(choice.users.keys, depth) <= self.cutoffs[items])
+        promoted[:, :n] = False
+        promoted &= promoted.cumsum(axis=1) <= min(np.ceil(3 * self.share * n), n)
+        kept = np.arange(depth) < n - promoted.sum(axis=1, keepdims=True)
+        return candidates.reordered(np.argsort(~(kept | promoted), axis=1, kind="stable"))

@@ -1,0 +1,108 @@
+"""Taking what is forbidden today out of lists that were made earlier. It needs only their files."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from longtail.arrays import one_chunk, to_numpy
+from longtail.compute.cluster import Cluster
+from longtail.kernels.sparse import pointers
+from longtail.lake.location import Location
+from longtail.lake.runs import Run
+from longtail.outputs.output import Output
+from longtail.outputs.rules import GivenRules
+from longtail.outputs.tables import ROW_GROUP
+
+
+def refilter(cluster: Cluster, source: Run, target: Run, outputs: Sequence[Output], given: GivenRules) -> int:
+    """Write these outputs of `source` into `target`, without the forbidden rows. Return how many went.
+
+    The two runs may be the same. Lists get shorter, as nothing takes the places that fall free.
+    """
+    jobs = []
+    for output in outputs:
+        if source != target:
+            output.folder(target).delete()
+        jobs += [(output, file, output.folder(target) / file.name) for file in output.files(source)]
+    rules_file = target.work.as_scratch() / "forbidden"
+    _Forbidden.store(given, rules_file)
+    dropped = cluster.map("Applying today's rules", partial(_refilter_file, rules_file), jobs)
+    rules_file.delete()
+    return sum(dropped)
+
+
+def without_rows(table: pa.Table, gone: np.ndarray) -> pa.Table:
+    """Drop rows of whole lists, and close the gaps in their ranks: 1 2 3 1 2 less the second is 1 2 1 2."""
+    ranks, gone_so_far = table["rank"].to_numpy(), np.cumsum(gone, dtype=np.int32)
+    gone_before_list = (gone_so_far - gone)[np.arange(len(ranks)) - ranks + 1]
+    closed_up = pa.array(ranks - (gone_so_far - gone_before_list))
+    return table.set_column(table.column_names.index("rank"), "rank", closed_up).filter(~gone)
+
+
+@dataclass(frozen=True)
+class _Forbidden:
+    """The rules by id. They reach tasks as files, since exclusions may be many."""
+
+    blocked: pa.Array
+    exclusions: pa.Table
+    listed: pa.Array | None
+    available: pa.Array | None
+
+    @staticmethod
+    def store(given: GivenRules, folder: Location) -> None:
+        folder.delete()
+        (folder / "exclusions.parquet").write_table(given.exclusions)
+        for name in ("blocked", "listed", "available"):
+            if (ids := getattr(given, name)) is not None:
+                (folder / f"{name}.parquet").write_table(pa.table({"item_id": ids}))
+
+    @classmethod
+    def load(cls, folder: Location) -> _Forbidden:
+        def ids(name: str) -> pa.Array | None:
+            file = folder / f"{name}.parquet"
+            return one_chunk(file.read_table()["item_id"]) if file.exists() else None
+
+        return cls(
+            ids("blocked"), (folder / "exclusions.parquet").read_table(), ids("listed"), ids("available")
+        )
+
+    def is_withdrawn(self, items: pa.Array) -> np.ndarray:
+        return np.asarray(to_numpy(pc.is_in(items, self.blocked)) | _is_outside(items, self.listed))
+
+    def rows(self, table: pa.Table, item_column: str) -> np.ndarray:
+        items = one_chunk(table[item_column])
+        gone = self.is_withdrawn(items) | _is_outside(items, self.available)
+        if "user_id" in table.column_names and len(self.exclusions):
+            pairs = pa.table({"user_id": table["user_id"], "item_id": items, "row": np.arange(len(table))})
+            gone[
+                pairs.join(self.exclusions, ["user_id", "item_id"], join_type="left semi")["row"].to_numpy()
+            ] = True
+        return gone
+
+
+def _is_outside(items: pa.Array, permitted: pa.Array | None) -> np.ndarray:
+    return np.zeros(len(items), bool) if permitted is None else ~to_numpy(pc.is_in(items, permitted))
+
+
+def _refilter_file(rules_folder: Location, job: tuple[Output, Location, Location]) -> int:
+    output, source, target = job
+    forbidden, table = _Forbidden.load(rules_folder), source.read_table()
+    gone = forbidden.rows(table, "neighbor_id" if "neighbor_id" in table.column_names else "item_id")
+    kept = without_rows(table, gone)
+    has_changed = bool(gone.any())
+    if "because" in output.column_names:
+        reasons = one_chunk(kept["because"])
+        stays = ~forbidden.is_withdrawn(reasons.flatten())
+        counts = np.bincount(to_numpy(pc.list_parent_indices(reasons))[stays], minlength=len(kept))
+        reasons = pa.ListArray.from_arrays(pointers(counts).astype(np.int32), reasons.flatten().filter(stays))
+        kept = kept.set_column(kept.column_names.index("because"), "because", reasons)
+        has_changed |= not stays.all()
+    if has_changed or source != target:
+        target.write_table(kept, ROW_GROUP)
+    return int(gone.sum())
