@@ -21,13 +21,12 @@ from longtail.history.ledger import Ledger
 from longtail.history.rejects import EarlierRejects, write_rejects
 from longtail.lake.results import IngestResult
 from longtail.lake.runs import Run
-from longtail.outputs.catalogue import delisted
-from longtail.outputs.named import prepare_lists
 from longtail.outputs.similar_items import check_source
 from longtail.pipeline.context import Context, Night, history_of
 from longtail.pipeline.deliveries import admit
 from longtail.pipeline.inputs import Inputs
 from longtail.pipeline.opening import dates_of, open_run
+from longtail.pipeline.preparing import prepare_serving
 from longtail.pipeline.ratings_table import write_ratings
 from longtail.pipeline.receiving import receive
 from longtail.pipeline.reuse import decide_reuse
@@ -85,9 +84,7 @@ def _prepare(context: Context, inputs: Inputs) -> IngestResult:
     for name in config.candidates(ratings.feedback):
         config.plan(split).model(name, ratings).check_data()
     check_source(ratings, config.plan(split), config.similarities)
-    catalog, customers = (file.table if file else None for file in (inputs.catalog, inputs.customers))
-    prepare_lists(ratings, config.lists, catalog, customers, config.candidates(ratings.feedback))
-    servable = inputs.rules.store(ratings, delisted(lake, ratings))
+    servable = prepare_serving(context, inputs, ratings)
 
     ids, titles = ratings.items["ids"], ratings.items["titles"]
     (run.folder / "titles.parquet").write_table(pa.table({"item_id": ids, "title": titles}))
@@ -111,9 +108,7 @@ def _prepare(context: Context, inputs: Inputs) -> IngestResult:
         blocks=len(ratings.blocks),
         histogram=write_ratings(context, ratings),
         split=split.model_dump(),
-        servable_items=servable,
-        blocked_items=len(inputs.rules.blocked),
-        exclusions=len(inputs.rules.exclusions),
+        **servable,
     )
 
 
