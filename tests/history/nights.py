@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from longtail.compute.cluster import Cluster
-from longtail.history.ledger import Ledger
+from longtail.history.ledger import Cause, Ledger
 from longtail.history.rejects import write_rejects
 from longtail.history.update import update_history
 from longtail.history.version import HistorySettings, HistoryVersion
@@ -59,22 +59,22 @@ class Nights:
     def ingest(self, *sources, **settings):
         settings = InputSettings(**settings)
         files = survey(list(map(str, sources or [self.inbox])), settings)
-        ledger = update_history(
-            self.cluster, self.folder, files, settings, date.today(), self.forgotten
-        ).ledger
-        for delivery in ledger.in_state("waiting"):
-            delivery.set_state("accepted")
-        ledger.save(self.folder)
+        with self.edit() as ledger:
+            update_history(self.cluster, self.folder, ledger, files, settings, date.today(), self.forgotten)
+            for delivery in ledger.in_state("waiting"):
+                delivery.accept(Cause.AUDIT)
         return self.events()
 
     @property
     def ledger(self):
         return Ledger.load(self.folder)
 
-    def set_state(self, number, state):
-        ledger = self.ledger
-        ledger[number].set_state(state)
-        ledger.save(self.folder)
+    def edit(self):
+        return Ledger.edit(self.folder, lambda: None)
+
+    def drop(self, number):
+        with self.edit() as ledger:
+            ledger[number].drop(Cause.BY_HAND)
 
     def version(self, until=None, **settings):
         ledger = self.ledger

@@ -24,5 +24,5 @@ def test_erased_users_stay_erased_and_the_claims_of_others_hold(nights):
     nights.forgotten = np.sort(hash_ids(pa.array(["ann@example.org", "nobody"])))
     assert nights.deliver("c.csv", own + clicks(3)) == Counter(days(1, 3))
     assert "ann@" not in stored_text(nights) and nights.rejects() == []
-    nights.set_state(1, "dropped")
+    nights.drop(1)
     assert nights.events() == Counter(clicks(1)[600:] + days(2, 3))

@@ -34,7 +34,7 @@ def test_without_its_input_a_lost_part_stops_the_night_until_it_is_dropped(night
     damage(nights, "deliveries/*/*.parquet")
     with pytest.raises(InputError, match=r"are lost.*history drop 1"):
         nights.deliver("b.csv", clicks(2))
-    nights.set_state(1, "dropped")
+    nights.drop(1)
     assert nights.ingest() == Counter(clicks(2))
 
 

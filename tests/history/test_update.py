@@ -93,7 +93,7 @@ def test_a_corrected_file_replaces_its_period_only(nights, name, folder):
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
     nights.inbox.rename(nights.path / folder)
     assert nights.ingest(nights.path / folder) == Counter(clicks(1) + corrected)
-    nights.set_state(3, "dropped")
+    nights.drop(3)
     assert nights.events() == Counter(days(1, 2))
 
 
@@ -140,7 +140,7 @@ def test_an_emptied_or_deleted_file_loses_nothing(nights):
 def test_dropping_a_delivery_keeps_what_a_later_one_has_too(nights):
     nights.deliver("a.csv", days(1, 2))
     nights.deliver("b.csv", days(2, 3))
-    nights.set_state(1, "dropped")
+    nights.drop(1)
     assert nights.ingest() == Counter(days(2, 3))
 
 

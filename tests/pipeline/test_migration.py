@@ -48,7 +48,7 @@ def test_history_runs_rollback_stores_and_forgotten_users_go_on(old):
         ["1", "accepted"],
         ["2", "accepted"],
     ]
-    assert not Path("lake/sources").exists()
+    assert Path("lake/sources").exists() and not Path("lake/history").exists(), "a question converts nothing"
     night = [(user, "i79", 5, NEW_YEAR + 200_000) for user in ("u1", "erased-user")]
     write_csv("today.csv", night)
     old(f"run today.csv --date 2024-01-03 {QUICK} --force")
@@ -56,6 +56,7 @@ def test_history_runs_rollback_stores_and_forgotten_users_go_on(old):
         row[:3] for row in before if row[:2] != night[0][:2]
     } | {night[0][:3]}
     assert json.loads(Path("export/current.json").read_text())["run"] == "2024-01-03"
+    assert not Path("lake/sources").exists()
     old("rollback")
     old("rollback")
     assert old.lake.live.name == json.loads(Path("export/current.json").read_text())["run"] == "2024-01-01"
@@ -98,7 +99,7 @@ def test_a_kill_at_any_point_only_means_starting_over(old):
         "lake.json",
         "current.json",
     ):
-        process = start("history", file)
+        process = start("history accept 1", file)
         assert process.wait() == -signal.SIGKILL, process.stdout.read()
         assert old("show user u1").out == shown
     write_csv("today.csv", [("u1", "new", 5, NEW_YEAR + 200_000)])

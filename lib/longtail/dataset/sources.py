@@ -38,7 +38,8 @@ def read_without_lake(
     layer: str = MAIN,
 ) -> tuple[HistoryVersion, list[RowSource], int]:
     """Read files into a scratch history. Return its version, its rows, and how many rows were rejected."""
-    ledger = update_history(cluster, folder, files, settings, date.today(), np.empty(0, np.uint64)).ledger
+    ledger = Ledger()
+    update_history(cluster, folder, ledger, files, settings, date.today(), np.empty(0, np.uint64))
     if not any(delivery.rows for delivery in ledger.deliveries):
         raise InputError(f"{files[0].name}: has no usable ratings")
     version = HistoryVersion.of(folder, ledger, ledger.deliveries, None, window)

@@ -170,7 +170,7 @@ def sort_out(files: Sequence[NamedFile], ledger: Ledger, damaged: Sequence[Deliv
         earlier = [reread(file) or again.get(getattr(owner(file), "number", 0)) for file in group]
         for delivery in again.values():
             own = [file for file, one in zip(group, earlier, strict=True) if one is delivery]
-            if delivery.state != "dropped" or delivery.replaced_on:
+            if delivery.state != "dropped" or delivery.is_replaced:
                 tonight.new.append(Arrival(name, day, own, delivery))
         group = [file for file, one in zip(group, earlier, strict=True) if not one]
         if not all(map(owner, group)):

@@ -42,7 +42,8 @@ def _erase_part(folder: Location, forgotten: np.ndarray, part: Part) -> Part:
     if blank.sum() == part.erased:
         return part
     events = read_part(folder, part)
-    blanks = {"value": pa.scalar(np.nan, pa.float32()), "timestamp": NO_TIME, "row": 0}
+    no_number = pa.scalar(np.nan, pa.float32())
+    blanks = {"value": no_number, "price": no_number, "timestamp": NO_TIME, "row": 0}
 
     def blanked(name: str) -> pa.Array:
         cells = one_chunk(events[name])
@@ -64,11 +65,11 @@ def erase_rejects(cluster: Cluster, files: list[Location], forgotten: np.ndarray
     spread(cluster, "Erasing users", erase, list(sizes), list(sizes.values()))
 
 
-def retire_replaced(folder: Location, ledger: Ledger, in_use: Collection[int]) -> bool:
-    """Unlist the rows of replaced deliveries that no other and no kept run needs. Return whether any were."""
-    replaced = {one.number for one in ledger.deliveries if one.replaced_on and one.number not in in_use}
+def retire_replaced(folder: Location, ledger: Ledger, in_use: Collection[int]) -> None:
+    """Unlist the rows of replaced deliveries that no other and no kept run needs."""
+    replaced = {one.number for one in ledger.deliveries if one.is_replaced and one.number not in in_use}
     if all(ledger[number].retired and not ledger[number].parts for number in replaced):
-        return False
+        return
     needed = {
         path
         for one in ledger.deliveries
@@ -78,7 +79,6 @@ def retire_replaced(folder: Location, ledger: Ledger, in_use: Collection[int]) -
     for delivery in (ledger[number] for number in replaced):
         delivery.parts = [part for part in delivery.parts if part.path in needed]
         delivery.rejects, delivery.has_claims, delivery.retired = [], False, True
-    return True
 
 
 def delete_unlisted(folder: Location, ledger: Ledger) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 from functools import partial
@@ -13,9 +13,9 @@ from pydantic import BaseModel
 
 from longtail.compute.cluster import Cluster
 from longtail.feedback import Feedback
-from longtail.history.arrivals import by_export, export_of
+from longtail.history.arrivals import export_of
 from longtail.history.forgotten import signature
-from longtail.history.ledger import DeliveredFile, Ledger
+from longtail.history.ledger import DeliveredFile, Delivery, Ledger
 from longtail.history.reconciling import reconcile
 from longtail.history.staging import Reading, new_delivery, stage
 from longtail.history.tasks import ROW_BYTES
@@ -29,10 +29,6 @@ class ListedFile(BaseModel, frozen=True):
     content: str
     key: str | None
     """The folder of its cleaned rows, or None if it had none."""
-
-    @property
-    def export(self) -> str:
-        return export_of(self.name)
 
 
 class Listing(BaseModel, frozen=True):
@@ -63,31 +59,35 @@ class Conversion:
     sources: Location
     folder: Location
 
-    def ledger(self, listing: Listing, night: date, forgotten: np.ndarray) -> Ledger:
-        """Store the listed files as accepted deliveries.
+    def deliveries(self, listing: Listing, night: date) -> list[Delivery]:
+        """Return the deliveries that the listed files form. Their rows are not read yet."""
+        distinct = {file.key: file for file in reversed(listing.sources) if file.key}
+        groups: dict[tuple[str, date | None], list[DeliveredFile]] = {}
+        for key, file in reversed(distinct.items()):
+            if marker := self._marker(key):
+                record = DeliveredFile(name=file.name, content=file.content, key=key, meaning=marker.meaning)
+                groups.setdefault((export_of(file.name), file.day), []).append(record)
+        return [
+            new_delivery(number, name, day, night, files)
+            for number, ((name, day), files) in enumerate(groups.items(), 1)
+        ]
+
+    def fill(self, ledger: Ledger, listing: Listing, night: date, forgotten: np.ndarray) -> None:
+        """Store the listed files as deliveries.
 
         Events that format 1 counted twice now count once.
         """
-        distinct = {file.key: file for file in reversed(listing.sources) if file.key}
-        markers = {key: marker for key in distinct if (marker := self._marker(key))}
-        ledger, new, readings = Ledger(feedback=listing.feedback, erased=signature(forgotten)), [], []
-        groups = by_export(file for file in reversed(distinct.values()) if file.key in markers)
-        for number, ((name, day), files) in enumerate(groups.items(), 1):
-            keys = [str(file.key) for file in files]
-            records = [
-                DeliveredFile(name=file.name, content=file.content, key=key, meaning=markers[key].meaning)
-                for file, key in zip(files, keys, strict=True)
-            ]
-            new.append(new_delivery(number, name, day, night, records))
-            for place, key in enumerate(keys):
-                for piece in markers[key].pieces:
-                    batches = partial(_batches, self.sources / key, piece)
-                    readings.append(Reading(new[-1], place, ROW_BYTES * piece.length, batches))
+        ledger.feedback, ledger.erased = listing.feedback, signature(forgotten)
+        new, readings = self.deliveries(listing, night), []
+        for delivery in new:
+            for place, file in enumerate(delivery.files):
+                for piece in marker.pieces if (marker := self._marker(file.key)) else ():
+                    batches = partial(_batches, self.sources / file.key, piece)
+                    readings.append(Reading(delivery, place, ROW_BYTES * piece.length, batches))
         stage(self.cluster, self.folder, readings, forgotten)
         reconcile(self.cluster, self.folder, ledger, new, (), "keep", refuse_unclear=False)
         for delivery in new:
-            delivery.set_state("accepted")
-        return ledger
+            delivery.new_rows = sum(part.rows for part in delivery.parts)
 
     def _marker(self, key: str) -> _Marker | None:
         place = self.sources / key
@@ -99,12 +99,6 @@ class Conversion:
             receipts.sort(key=lambda file: int(file.name.removesuffix(".json")))
             pieces = [_Piece.model_validate(file.read_json()) for file in receipts]
             return _Marker(pieces=pieces) if pieces else None
-
-
-def numbers_of(ledger: Ledger, files: Sequence[ListedFile]) -> tuple[int, ...]:
-    """Return the deliveries that hold any of these files."""
-    keys = {file.key for file in files}
-    return tuple(one.number for one in ledger.deliveries if any(file.key in keys for file in one.files))
 
 
 def _batches(place: Location, piece: _Piece) -> Iterator[Cleaned]:

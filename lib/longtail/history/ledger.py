@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import json
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from datetime import date, timedelta
+from enum import StrEnum
 from typing import Literal
 
-from pydantic import BaseModel, JsonValue, ValidationError
+from pydantic import BaseModel, JsonValue
 
 from longtail.errors import InputError
 from longtail.feedback import Feedback
 from longtail.history.audit import Profile
+from longtail.history.upgrade import from_format_2
 from longtail.lake.location import DamagedFileError, Location
 from longtail.readers.tally import Tally
 from longtail.times import NO_TIME, end_of
@@ -19,10 +23,27 @@ from longtail.times import NO_TIME, end_of
 State = Literal["waiting", "accepted", "held", "dropped"]
 """A delivery waits until a run's date reaches its rows and audits it."""
 
-BY_HAND = "decided by hand"
-
 _COPIES = ("ledger.json", "ledger.copy.json")
 _log = logging.getLogger(__name__)
+
+
+class Cause(StrEnum):
+    """What put a delivery into its state."""
+
+    RECEIVED = "received"
+    PREVIEW = "preview"
+    AUDIT = "audit"
+    DOUBT = "doubt"
+    """It cannot be told whether its rows add to earlier ones or replace them."""
+    GATE = "gate"
+    ROLLBACK = "rollback"
+    MADE_LIVE = "made live"
+    BY_HAND = "by hand"
+    FORCE = "force"
+    REPLACED = "replaced"
+    """`input.history=replace` made other deliveries the whole history."""
+    CORRECTED = "corrected"
+    """It was held, and a later version of it has come."""
 
 
 class Part(BaseModel):
@@ -67,12 +88,14 @@ class DeliveredFile(BaseModel):
 
 
 class Delivery(BaseModel):
-    """One file, the part files of one export, or the result of one query."""
+    """One file, the part files in one folder, or the result of one query."""
 
     number: int
     name: str
     slot: str
     """The name without its folders and compression. A correction has the slot of what it corrects."""
+    feed: str
+    """The deliveries that continue each other share this."""
     folder: str
     night: date
     """The date of the run that audited it, or that received it while it still waits."""
@@ -82,9 +105,9 @@ class Delivery(BaseModel):
     is_table: bool = False
     """Whether the log of a Delta or Iceberg table listed its files."""
     state: State = "waiting"
+    cause: Cause = Cause.RECEIVED
     reason: str = ""
-    replaced_on: date | None = None
-    """The night on which `input.history=replace` dropped it."""
+    """The cause in words, for people to read."""
     retired: bool = False
     """Whether `cleanup` has since deleted its rows."""
 
@@ -135,13 +158,26 @@ class Delivery(BaseModel):
             return False
         return self.last <= (end_of(self.day - timedelta(days=3)) or 0)
 
-    def set_state(self, state: State, reason: str = "") -> None:
-        self.state, self.reason, self.replaced_on = state, reason, None
+    @property
+    def is_replaced(self) -> bool:
+        return self.state == "dropped" and self.cause is Cause.REPLACED
+
+    def accept(self, cause: Cause, reason: str = "") -> None:
+        if self.retired:
+            raise InputError(f"the rows of {self.label} were replaced and deleted; name its files again")
+        self.state, self.cause, self.reason = "accepted", cause, reason
+
+    def hold(self, cause: Cause, reason: str) -> None:
+        self.state, self.cause, self.reason = "held", cause, reason
+
+    def drop(self, cause: Cause, reason: str = "") -> None:
+        self.state, self.cause, self.reason = "dropped", cause, reason
 
 
 class Ledger(BaseModel):
+    format: int = 3
     deliveries: list[Delivery] = []
-    """In order of arrival. Delivery n is at position n - 1."""
+    """In the order in which they came. Delivery n is at position n - 1."""
     feedback: Feedback | None = None
     feedback_settings: dict[str, JsonValue] | None = None
     """The settings under which `feedback` was settled. None while there are too few rows to settle it."""
@@ -164,21 +200,20 @@ class Ledger(BaseModel):
     def replace_with(self, numbers: Collection[int], night: date) -> None:
         """Make these deliveries the whole history, as `input.history=replace` asks."""
         for delivery in self.deliveries:
-            if delivery.number in numbers and delivery.replaced_on:
-                delivery.set_state("accepted")
+            if delivery.number in numbers and delivery.is_replaced:
+                delivery.accept(Cause.REPLACED)
             elif delivery.number not in numbers and delivery.state == "accepted":
-                delivery.set_state("dropped", f"replaced on {night} (input.history)")
-                delivery.replaced_on = night
+                delivery.drop(Cause.REPLACED, f"replaced on {night} (input.history)")
 
     def find(self, text: str) -> Delivery:
         """Return the delivery with this number, or the only one with this path or file name."""
         if text.isdecimal() and 0 < int(text) <= len(self.deliveries):
             return self[int(text)]
-        found = [one for one in self.deliveries if f"/{one.name}".endswith(f"/{text}")]
+        found = [delivery for delivery in self.deliveries if f"/{delivery.name}".endswith(f"/{text}")]
         if len(found) == 1:
             return found[0]
         if found:
-            numbers = ", ".join(str(one.number) for one in found)
+            numbers = ", ".join(str(delivery.number) for delivery in found)
             raise InputError(f"{text} names the deliveries {numbers}; give one of these numbers")
         raise InputError(f"there is no delivery {text!r}; `longtail history` lists them")
 
@@ -188,10 +223,11 @@ class Ledger(BaseModel):
         damaged = False
         for name in _COPIES:
             try:
-                return cls.model_validate_json((folder / name).read_bytes())
+                stored = json.loads((folder / name).read_bytes())
+                return cls.model_validate(stored if "format" in stored else from_format_2(stored))
             except (FileNotFoundError, NotADirectoryError):
                 continue
-            except ValidationError:
+            except (ValueError, LookupError, TypeError, AttributeError):
                 _log.warning("%s is damaged", folder / name)
                 damaged = True
         if damaged:
@@ -200,9 +236,14 @@ class Ledger(BaseModel):
             )
         return cls()
 
-    def save(self, folder: Location) -> None:
-        """Commit the ledger. Nothing is written if nothing has changed."""
-        content = self.model_dump_json().encode()
+    @classmethod
+    @contextmanager
+    def edit(cls, folder: Location, confirm_lease: Callable[[], None]) -> Iterator[Ledger]:
+        """Yield the ledger, and commit its changes if the block ends without an error and the lease holds."""
+        ledger = cls.load(folder)
+        yield ledger
+        content = ledger.model_dump_json().encode()
+        confirm_lease()
         for file in (folder / name for name in _COPIES):
             if not (file.exists() and file.read_bytes() == content):
                 file.write_bytes(content)

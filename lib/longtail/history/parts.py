@@ -13,7 +13,7 @@ from longtail.lake.location import Location
 from longtail.times import NO_TIME
 
 REQUIRED = ("user_id", "item_id", "value", "timestamp")
-OPTIONAL = ("event", "order_id", "event_id", "title")
+OPTIONAL = ("event", "order_id", "event_id", "title", "price")
 """A part leaves out each of these that is blank in all its rows."""
 _DICTIONARIES = ("user_id", "item_id", "event", "order_id", "title")
 
@@ -24,6 +24,8 @@ def column(events: pa.Table, name: str) -> np.ndarray:
 
 def without_blank_columns(events: pa.Table) -> pa.Table:
     def is_blank(name: str) -> bool:
+        if name == "price":
+            return bool(np.isnan(column(events, name)).all())
         chunks = (getattr(chunk, "dictionary", chunk) for chunk in events[name].chunks)
         return not any(pc.max(pc.binary_length(texts)).as_py() for texts in chunks)
 

@@ -68,6 +68,8 @@ def reconcile(
             gone = taken_back(cluster, folder, ledger.parts, delivery, old, restated, members - restated)
             if gone is not None:
                 delivery.revises, removes = old.number, removes | gone | (changed - kept_tonight)
+        if delivery.revises:
+            delivery.feed = ledger[delivery.revises].feed
         Claims(keeps, removes - keeps).save(folder, delivery)
 
 

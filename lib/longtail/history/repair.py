@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from longtail.errors import InputError
 from longtail.history.arrivals import Arrival
-from longtail.history.claims import Claims, Selection
+from longtail.history.claims import CLAIMS_FILE, Claims, Selection
 from longtail.history.ledger import Delivery, Ledger, Part
 from longtail.lake.location import DamagedFileError, Location
 from longtail.lake.parallel import in_parallel
@@ -21,11 +21,9 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Damage:
-    """What is lost.
+    """The files that the ledger lists, and that are missing or cut short."""
 
-    Building it takes the lost files out of the ledger, which must be saved only if mended.
-    """
-
+    files: set[str]
     owners: list[tuple[Delivery, list[Part]]]
     """Each delivery that lost parts or claims, with those parts. None are given if its claims are lost."""
     keepers: list[tuple[Delivery, Selection]]
@@ -49,14 +47,20 @@ class Damage:
         claims = list(in_parallel(load, ledger.deliveries))
         for delivery, own in zip(ledger.deliveries, claims, strict=True):
             gone = [part for part in delivery.parts if not is_sound(part.path, part.size)]
-            delivery.rejects = [part for part in delivery.rejects if is_sound(part.path)]
+            lost |= {part.path for part in gone}
+            lost |= {part.path for part in delivery.rejects if not is_sound(part.path)}
+            lost |= set() if own else {f"{delivery.folder}/{CLAIMS_FILE}"}
             if gone or own is None:
                 owners.append((delivery, gone if own else []))
-                lost |= {part.path for part in gone}
-                delivery.parts = [part for part in delivery.parts if part not in gone]
-                delivery.has_claims &= own is not None
         pairs = zip(ledger.deliveries, claims, strict=True)
-        return cls(owners, [(one, own.keeps) for one, own in pairs if own and lost & set(own.keeps)])
+        return cls(lost, owners, [(one, own.keeps) for one, own in pairs if own and lost & set(own.keeps)])
+
+    def unlist(self, ledger: Ledger) -> None:
+        """Take the lost files out of the ledger. It may be committed only after `check_mended`."""
+        for delivery in ledger.deliveries:
+            delivery.parts = [part for part in delivery.parts if part.path not in self.files]
+            delivery.rejects = [part for part in delivery.rejects if part.path not in self.files]
+            delivery.has_claims &= f"{delivery.folder}/{CLAIMS_FILE}" not in self.files
 
     @property
     def deliveries(self) -> list[Delivery]:

@@ -16,6 +16,7 @@ from longtail.arrays import compacted
 from longtail.compute.cluster import Cluster
 from longtail.errors import InputError
 from longtail.history.arrivals import SCAN_SPEEDUP, NamedFile, slot_of
+from longtail.history.feeds import feed_of
 from longtail.history.forgotten import rejects_without_users, without_users
 from longtail.history.ledger import DeliveredFile, Delivery, Part, RejectsPart
 from longtail.history.parts import OPTIONAL, column, without_blank_columns, write_part
@@ -60,7 +61,14 @@ def new_delivery(
 ) -> Delivery:
     folder = f"deliveries/{number:06}-{uuid.uuid4().hex[:12]}"
     return Delivery(
-        number=number, name=name, slot=slot_of(name), folder=folder, night=night, day=day, files=files
+        number=number,
+        name=name,
+        slot=slot_of(name),
+        feed=feed_of(name),
+        folder=folder,
+        night=night,
+        day=day,
+        files=files,
     )
 
 

@@ -20,7 +20,7 @@ from longtail.history.arrivals import NamedFile, fingerprint, sort_out
 from longtail.history.corrections import shares_a_path
 from longtail.history.erasure import erase_users
 from longtail.history.feedback import settle_feedback
-from longtail.history.ledger import Delivery, Ledger
+from longtail.history.ledger import Cause, Delivery, Ledger
 from longtail.history.reconciling import reconcile
 from longtail.history.rejects import refuse_too_many
 from longtail.history.repair import Damage
@@ -33,8 +33,6 @@ from longtail.readers.survey import InputFile, is_query, survey
 
 @dataclass(frozen=True)
 class Update:
-    ledger: Ledger
-    """It is not saved yet."""
     named: list[Delivery]
     """The deliveries, old and new, whose files were named tonight."""
     fingerprints: dict[str, str]
@@ -44,14 +42,16 @@ class Update:
 def update_history(
     cluster: Cluster,
     folder: Location,
+    ledger: Ledger,
     files: Sequence[InputFile],
     settings: InputSettings,
     night: date,
     forgotten: np.ndarray,
 ) -> Update:
     """Store the events of the files that are new. If they are refused, nothing of them stays in `folder`."""
-    ledger, queries = Ledger.load(folder), folder / f"queries-{uuid.uuid4().hex}"
+    queries = folder / f"queries-{uuid.uuid4().hex}"
     damage = Damage.find(folder, ledger)
+    damage.unlist(ledger)
     erase_users(cluster, folder, ledger, forgotten)
     new: list[tuple[Delivery, list[NamedFile]]] = []
     try:
@@ -85,7 +85,7 @@ def update_history(
         queries.delete()
     _drop_corrected(ledger, deliveries)
     fingerprints = {file.record.name: file.record.content for file in named[: len(given)]}
-    return Update(ledger, [*tonight.known, *deliveries], fingerprints)
+    return Update([*tonight.known, *deliveries], fingerprints)
 
 
 def _as_files(
@@ -112,4 +112,4 @@ def _drop_corrected(ledger: Ledger, new: Sequence[Delivery]) -> None:
         for delivery in new:
             is_same_day = delivery.day or held.night == delivery.night or delivery.revises == held.number
             if is_same_day and shares_a_path(held, delivery):
-                held.set_state("dropped", f"replaced by delivery {delivery.number}")
+                held.drop(Cause.CORRECTED, f"replaced by delivery {delivery.number}")

@@ -21,7 +21,7 @@ from longtail.lake.location import Location
 from longtail.settings import Section
 from longtail.times import DAY, NO_TIME, end_of
 
-_FOR_BLOCKS = (*REQUIRED, "event", "order_id", "title")
+_FOR_BLOCKS = (*REQUIRED, "event", "order_id", "title", "price")
 
 
 class HistorySettings(Section):

@@ -9,7 +9,7 @@ from datetime import date
 from longtail.config import Config
 from longtail.history.audit import RECENT, Limits, Profile, check_correction, check_profile, check_volume
 from longtail.history.claims import Claims, replay
-from longtail.history.ledger import Delivery, Ledger
+from longtail.history.ledger import Cause, Delivery, Ledger
 from longtail.lake.results import Audit, Check, NightAudit
 from longtail.lake.runs import Lake
 from longtail.pipeline.profiling import profile_of, sample_events
@@ -56,9 +56,10 @@ def audit_night(
         failed = [
             c for audit in audits if delivery.number in audit.deliveries for c in audit.checks if c.failed
         ]
-        delivery.set_state(
-            "held" if failed else "accepted", "; ".join(f"{c.name}: {c.figures}" for c in failed)
-        )
+        if failed:
+            delivery.hold(Cause.AUDIT, "; ".join(f"{c.name}: {c.figures}" for c in failed))
+        else:
+            delivery.accept(Cause.AUDIT)
     return NightAudit(audits=tuple(audits))
 
 

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import logging
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from longtail.compute import session
 from longtail.config import load_config
 from longtail.errors import GateRefusedError, InputError
-from longtail.history.ledger import BY_HAND, Delivery, Ledger
-from longtail.lake.runs import FORMAT, Lake, Run, write_stored
+from longtail.history.ledger import Cause, Delivery, Ledger
+from longtail.lake.runs import Lake, Run, write_stored
 from longtail.pipeline.context import Command, Context, deliveries_of
+from longtail.pipeline.migration import unconverted_deliveries
 from longtail.pipeline.writing import writing
 
 _log = logging.getLogger(__name__)
@@ -20,52 +21,53 @@ _log = logging.getLogger(__name__)
 
 def list_deliveries(command: Command) -> list[Delivery]:
     lake = Lake.at(command.out)
-    if lake.format != FORMAT:
-        decide(command, [], "accepted")
-    return Ledger.load(lake.history).deliveries
+    _refuse_other_folder(lake)
+    return unconverted_deliveries(lake) or Ledger.load(lake.history).deliveries
+
+
+def _refuse_other_folder(lake: Lake) -> None:
+    if not lake.exists:
+        raise InputError(f"{lake.root} is not a lake; make one with `longtail run`")
 
 
 def decide(command: Command, names: Sequence[str], state: Literal["accepted", "dropped"]) -> list[Delivery]:
     lake, config = Lake.at(command.out), load_config(command.conf, command.assignments)
-    if not (lake.root / "lake.json").exists():
-        raise InputError(f"{lake.root} is not a lake; make one with `longtail run`")
-    with writing(lake, config, session.spark_cluster(config.spark)) as confirm:
-        ledger = Ledger.load(lake.history)
+    _refuse_other_folder(lake)
+    with (
+        writing(lake, config, session.spark_cluster(config.spark)) as confirm_lease,
+        Ledger.edit(lake.history, confirm_lease) as ledger,
+    ):
         deliveries = [ledger.find(name) for name in names]
         for delivery in deliveries:
-            if delivery.retired and state == "accepted":
-                raise InputError(
-                    f"the rows of {delivery.label} were replaced and deleted; name its files again"
-                )
-            delivery.set_state(state, BY_HAND)
-        confirm()
-        ledger.save(lake.history)
+            (delivery.accept if state == "accepted" else delivery.drop)(Cause.BY_HAND, "decided by hand")
     return deliveries
 
 
-def hold(lake: Lake, bad: Run, good: Run, reason: str) -> list[Delivery]:
+def hold(
+    lake: Lake, bad: Run, good: Run, cause: Cause, reason: str, confirm_lease: Callable[[], None]
+) -> list[Delivery]:
     """Hold and return the accepted deliveries that only the bad run saw. What they replaced comes back."""
-    ledger, trusted = Ledger.load(lake.history), deliveries_of(good)
+    trusted = deliveries_of(good)
     suspects = deliveries_of(bad) - trusted
-    held = [one for one in ledger.in_state("accepted") if one.number in suspects]
-    for delivery in held:
-        delivery.set_state("held", reason)
-    for delivery in (ledger[number] for number in trusted):
-        if held and delivery.replaced_on:
-            delivery.set_state("accepted")
-    ledger.save(lake.history)
+    with Ledger.edit(lake.history, confirm_lease) as ledger:
+        held = [delivery for delivery in ledger.in_state("accepted") if delivery.number in suspects]
+        for delivery in held:
+            delivery.hold(cause, reason)
+        for delivery in (ledger[number] for number in trusted):
+            if held and delivery.is_replaced and not delivery.retired:
+                delivery.accept(cause)
     return held
 
 
-def accept_held(lake: Lake, run: Run, reason: str) -> None:
-    """Accept the held deliveries that a run saw."""
-    ledger, seen = Ledger.load(lake.history), deliveries_of(run)
-    for delivery in ledger.in_state("held"):
-        if delivery.number in seen:
-            delivery.set_state("accepted", reason)
-    if run.request.config["input"]["history"] == "replace":
-        ledger.replace_with([number for number in seen if ledger[number].state != "dropped"], run.date)
-    ledger.save(lake.history)
+def accept_held(lake: Lake, run: Run, cause: Cause, reason: str, confirm_lease: Callable[[], None]) -> None:
+    """Accept the deliveries that a run saw, and that are held or were only previewed."""
+    seen = deliveries_of(run)
+    with Ledger.edit(lake.history, confirm_lease) as ledger:
+        for delivery in ledger.in_state("held", "waiting"):
+            if delivery.number in seen:
+                delivery.accept(cause, reason)
+        if run.request.config["input"]["history"] == "replace":
+            ledger.replace_with([number for number in seen if ledger[number].state != "dropped"], run.date)
 
 
 def admit(context: Context) -> None:
@@ -75,18 +77,20 @@ def admit(context: Context) -> None:
     unaccepted = [
         ledger[number] for number in sorted(deliveries_of(run)) if ledger[number].state != "accepted"
     ]
-    if dropped := [one for one in unaccepted if one.state == "dropped" and not one.replaced_on]:
+    if dropped := [
+        delivery for delivery in unaccepted if delivery.state == "dropped" and not delivery.is_replaced
+    ]:
         raise InputError(f"run {run.name} saw {dropped[0].label}, which is dropped now; start a new run")
-    held = [one for one in unaccepted if one.state == "held"]
+    held = [delivery for delivery in unaccepted if delivery.state == "held"]
     if held and not context.command.force:
-        reasons = ". ".join(f"{one.label}: {one.reason}" for one in held)
+        reasons = ". ".join(f"{delivery.label}: {delivery.reason}" for delivery in held)
         raise GateRefusedError(
             f"run {run.name} is refused, so {what_stays_live(lake)}. Held is {reasons}. {advice(lake, held)}"
         )
-    context.confirm_lease()
     if held:
-        accept_held(lake, run, "--force")
+        accept_held(lake, run, Cause.FORCE, "--force", context.confirm_lease)
     if run.audit.refused:
+        context.confirm_lease()
         write_stored(run.folder / "audit.json", run.audit.model_copy(update={"forced": True}))
 
 
@@ -95,7 +99,7 @@ def what_stays_live(lake: Lake) -> str:
 
 
 def advice(lake: Lake, held: Sequence[Delivery]) -> str:
-    arguments = f"{' '.join(str(one.number) for one in held)} --out {shlex.quote(str(lake.root))}"
+    arguments = f"{' '.join(str(delivery.number) for delivery in held)} --out {shlex.quote(str(lake.root))}"
     return (
         "Later nights go on without what is held. Correct the file, "
         f"or run `longtail history drop {arguments}`; "
@@ -105,7 +109,8 @@ def advice(lake: Lake, held: Sequence[Delivery]) -> str:
 
 def held_lines(lake: Lake) -> tuple[str, ...]:
     return tuple(
-        f"{one.label}, since {one.night}: {one.reason}" for one in Ledger.load(lake.history).in_state("held")
+        f"{delivery.label}, since {delivery.night}: {delivery.reason}"
+        for delivery in Ledger.load(lake.history).in_state("held")
     )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from longtail.config import stored_config
 from longtail.evaluation.gate import Figures
-from longtail.history.ledger import BY_HAND, Ledger
+from longtail.history.ledger import Cause, Ledger
 from longtail.lake.results import EvaluateResult, IngestResult, OutputSize, RecommendResult
 from longtail.lake.runs import Run
 from longtail.outputs.named import named_lists
@@ -29,7 +29,7 @@ def collect_figures(context: Context) -> tuple[Figures, list[Figures], bool]:
     own = _figures(run, sizes | {name: sizes[name].model_copy(update={"changed": None}) for name in restless})
     ledger = Ledger.load(context.lake.history)
     is_deliberate = any(
-        ledger[number].reason == BY_HAND for number in deliveries_of(run) ^ deliveries_of(live)
+        ledger[number].cause is Cause.BY_HAND for number in deliveries_of(run) ^ deliveries_of(live)
     )
     recent = []
     for earlier in [] if is_deliberate else context.previous_runs:

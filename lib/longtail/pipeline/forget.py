@@ -49,10 +49,8 @@ def forget(command: Command, user_ids: pa.Array, cluster: Cluster | None = None)
         for run in set(lake.run_folders()) - set(finished):
             _start_over(run)
         _blank_receipts(lake.root / "receipts")
-        ledger = Ledger.load(lake.history)
-        erase_users(cluster, lake.history, ledger, forgotten)
-        confirm()
-        ledger.save(lake.history)
+        with Ledger.edit(lake.history, confirm) as ledger:
+            erase_users(cluster, lake.history, ledger, forgotten)
         delete_unlisted(lake.history, ledger)
         _erase_from_table(cluster, lake.root / "ratings", forgotten)
         for run in finished:

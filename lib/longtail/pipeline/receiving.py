@@ -41,27 +41,25 @@ def receive(
     confirm_lease: Callable[[], None],
 ) -> Received:
     """Add the files to the history on the night of `day`. The run sees no event after `until`."""
-    update = update_history(cluster, lake.history, files, config.input, day, lake.forgotten())
-    ledger = update.ledger
-    if until and not force:
-        _refuse_leap(lake, ledger, day)
-    due = [delivery for delivery in ledger.in_state("waiting") if delivery.is_visible(until)]
-    # Running a refused night again must not pass just because its files are known by now. With --force,
-    # the user may be running it again on a later date.
-    held = [] if due else [delivery for delivery in update.named if delivery.state == "held"]
-    night = max((delivery.night for delivery in held), default=day) if force else day
-    again = [delivery for delivery in held if delivery.night == night]
-    replaces = config.input.history == "replace" and bool(files)
-    chosen = _chosen(ledger, update.named, [*due, *again], replaces)
-    version = HistoryVersion.of(lake.history, ledger, chosen, until, config.history)
-    if not version.rows:
-        source = files[0].name if files else lake.root
-        raise InputError(f"{source}: has no usable ratings" + (f" up to {until}" if until else ""))
-    audit = audit_night(lake, ledger, due, again, day, config)
-    if replaces and not audit.refused:
-        ledger.replace_with({delivery.number for delivery in chosen}, day)
-    confirm_lease()
-    ledger.save(lake.history)
+    with Ledger.edit(lake.history, confirm_lease) as ledger:
+        update = update_history(cluster, lake.history, ledger, files, config.input, day, lake.forgotten())
+        if until and not force:
+            _refuse_leap(lake, ledger, day)
+        due = [delivery for delivery in ledger.in_state("waiting") if delivery.is_visible(until)]
+        # Running a refused night again must not pass just because its files are known by now. With --force,
+        # the user may be running it again on a later date.
+        held = [] if due else [delivery for delivery in update.named if delivery.state == "held"]
+        night = max((delivery.night for delivery in held), default=day) if force else day
+        again = [delivery for delivery in held if delivery.night == night]
+        replaces = config.input.history == "replace" and bool(files)
+        chosen = _chosen(ledger, update.named, [*due, *again], replaces)
+        version = HistoryVersion.of(lake.history, ledger, chosen, until, config.history)
+        if not version.rows:
+            source = files[0].name if files else lake.root
+            raise InputError(f"{source}: has no usable ratings" + (f" up to {until}" if until else ""))
+        audit = audit_night(lake, ledger, due, again, day, config)
+        if replaces and not audit.refused:
+            ledger.replace_with({delivery.number for delivery in chosen}, day)
     return Received(version, audit, update.fingerprints)
 
 
@@ -71,7 +69,7 @@ def _chosen(
     """Return the deliveries that the run would see if tonight's pass their audit."""
     if replaces:
         left_out = [delivery for delivery in named if delivery.state == "held" and delivery not in tonight]
-        usable = [delivery for delivery in named if delivery.state != "dropped" or delivery.replaced_on]
+        usable = [delivery for delivery in named if delivery.state != "dropped" or delivery.is_replaced]
         # While the newest delivery is held, the one before it stands in.
         chosen = [delivery for delivery in usable if delivery not in left_out] + (
             ledger.in_state("accepted") if left_out else []

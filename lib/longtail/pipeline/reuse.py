@@ -106,7 +106,7 @@ def _rows_changed_since(context: Context, previous: Run, comparison: EvaluateRes
     ledger, version = Ledger.load(context.lake.history), history_of(context.run)
     then, now = set(comparison.deliveries), set(version.deliveries)
     added = sum(ledger[number].new_rows or 0 for number in now - then)
-    dropped = sum(ledger[number].new_rows or 0 for number in then - now if not ledger[number].replaced_on)
+    dropped = sum(ledger[number].new_rows or 0 for number in then - now if not ledger[number].is_replaced)
     return added + dropped + max(history_of(previous).rows - version.rows, 0)
 
 

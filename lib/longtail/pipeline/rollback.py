@@ -11,6 +11,7 @@ from longtail.compute.cluster import Cluster
 from longtail.config import Config, load_config, stored_config
 from longtail.dataset.ratings import Ratings
 from longtail.errors import InputError
+from longtail.history.ledger import Cause
 from longtail.lake.results import RecommendResult, SimilaritiesResult
 from longtail.lake.runs import Lake, Run, read_stored, write_stored
 from longtail.outputs.output import count_again
@@ -55,11 +56,11 @@ def rollback(command: Command, cluster: Cluster | None = None) -> Run:
         write_stored(lake.rollback_record, _Rollback(leaves=leaves.name, target=target.name))
         own = stored_config(target.request.config)
         _apply_todays_blocks(Context(command, lake, own, cluster, confirm, target), leaves, config)
-        confirm()
-        for delivery in hold(lake, leaves, target, f"run {leaves.name} was rolled back"):
+        reason = f"run {leaves.name} was rolled back"
+        for delivery in hold(lake, leaves, target, Cause.ROLLBACK, reason, confirm):
             _log.warning("Held until it is accepted or dropped: %s", delivery.label)
         if target.order > leaves.order:
-            accept_held(lake, target, f"run {target.name} was made live again")
+            accept_held(lake, target, Cause.MADE_LIVE, f"run {target.name} was made live again", confirm)
         lake.commit(target)
         send(cluster, target, stores)
         lake.rollback_record.delete()

@@ -15,9 +15,8 @@ def cleanup(night: Night, own: Run | None = None) -> None:
     for run in lake.run_folders():
         if run not in kept:
             run.delete()
-    ledger = Ledger.load(lake.history)
-    delete_unlisted(lake.history, ledger)
-    if retire_replaced(lake.history, ledger, {number for run in kept for number in deliveries_of(run)}):
-        night.confirm_lease()
-        ledger.save(lake.history)
+    delete_unlisted(lake.history, Ledger.load(lake.history))
+    with Ledger.edit(lake.history, night.confirm_lease) as ledger:
+        retire_replaced(lake.history, ledger, {number for run in kept for number in deliveries_of(run)})
+    if any(delivery.retired for delivery in ledger.deliveries):
         delete_unlisted(lake.history, ledger)

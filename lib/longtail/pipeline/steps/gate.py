@@ -9,6 +9,7 @@ from importlib.metadata import distributions
 from longtail.errors import GateRefusedError
 from longtail.evaluation.gate import Checks, Figures, run_checks
 from longtail.evaluation.outcomes import OUTCOMES_FILE
+from longtail.history.ledger import Cause
 from longtail.lake.results import (
     EvaluateResult,
     GateDecision,
@@ -45,9 +46,8 @@ def _decide(context: Context) -> None:
     failed = [check for check in checks.all if check.failed]
     accepted, held = not failed or context.command.force, []
     if not accepted and before and _blames_the_data(checks, figures, recent):
-        context.confirm_lease()
         reason = f"the gate refused run {run.name} for {', '.join(check.name for check in failed)}"
-        held = hold(lake, run, before, reason)
+        held = hold(lake, run, before, Cause.GATE, reason, context.confirm_lease)
     audited = [
         check.model_copy(update={"name": f"{audit.label}: {check.name}"})
         for audit in run.audit.audits

@@ -158,9 +158,8 @@ def _settled_split(context: Context, ratings: Ratings, ledger: Ledger) -> Split:
         return asked.model_copy(update={"method": ledger.split_method})
     split = settle_method(context.cluster, ratings, asked, context.config.seed)
     if asked.method == "auto":
-        ledger.split_method = split.method
-        context.confirm_lease()
-        ledger.save(context.lake.history)
+        with Ledger.edit(context.lake.history, context.confirm_lease) as settled:
+            settled.split_method = split.method
     return split
 
 
