@@ -12,4 +12,12 @@ class InputError(LongtailError):
 
 
 class GateRefusedError(LongtailError):
+    """The whole run was refused, and the live lists stay."""
+
+    exit_code = 3
+
+
+class AlertError(LongtailError):
+    """The night left something out or replaced it. All that was sound has gone live."""
+
     exit_code = 3

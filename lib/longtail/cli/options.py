@@ -9,7 +9,7 @@ from typer import Argument, Option
 Ratings = Annotated[
     list[str] | None,
     Argument(
-        help="Files, folders, globs, table:NAME or sql:QUERY. Without any, the latest run goes on.",
+        help="Files, folders, globs, table:NAME or sql:QUERY. Without any, the history as it is.",
         show_default=False,
     ),
 ]
@@ -37,7 +37,18 @@ RunName = Annotated[
     str | None, Option("--run", metavar="RUN", help="This run, and not the latest or live one.")
 ]
 Force = Annotated[
-    bool, Option("--force", help="Go live even if the audit or the gate refuses. The manifest records it.")
+    bool, Option("--force", help="Override all that tonight's checks find, and say what that was.")
+]
+Allow = Annotated[
+    list[str] | None,
+    Option(
+        "--allow",
+        metavar="SUBJECT",
+        help="Override one finding: deliveries, date, items, blocked, exclusions, settings or a list.",
+    ),
+]
+Preview = Annotated[
+    bool, Option("--preview", help="Make and check a run that goes live only with `longtail promote`.")
 ]
 Store = Annotated[list[str] | None, Option("--store", metavar="NAME", help="Publish to this store alone.")]
 Receipt = Annotated[

@@ -8,11 +8,13 @@ from typing import Annotated
 import typer
 
 from longtail.cli.options import (
+    Allow,
     Conf,
     Day,
     Force,
     Items,
     Out,
+    Preview,
     Ratings,
     Receipt,
     RunName,
@@ -22,7 +24,7 @@ from longtail.cli.options import (
     Verbose,
 )
 from longtail.cli.receipts import leaving_receipt
-from longtail.errors import InputError
+from longtail.errors import AlertError, InputError
 from longtail.pipeline.steps.table import NIGHT
 
 app = typer.Typer()
@@ -42,6 +44,8 @@ def _step_command(step: str) -> Callable[..., None]:
         day: Day = None,
         run: RunName = None,
         force: Force = False,
+        allow: Allow = None,
+        preview: Preview = False,
         store: Store = None,
         receipt: Receipt = None,
         verbose: Verbose = False,
@@ -61,11 +65,16 @@ def _step_command(step: str) -> Callable[..., None]:
             force,
             store or [],
             users,
+            allow or [],
+            preview,
         )
         with leaving_receipt(out, receipt, step) as outcome:
             finished = execute(step, command)
             outcome.run = finished.name
-        print_step(step, finished)
+            print_step(step, finished)
+            # Earlier steps only log what they left out, so that a scheduler goes on to the later ones.
+            if (step in ("run", "gate") or (step == "publish" and ratings)) and finished.alerts:
+                raise AlertError(" ".join(f"{alert.message}." for alert in finished.alerts))
 
     return perform
 

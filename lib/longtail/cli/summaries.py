@@ -1,5 +1,7 @@
 """What commands print."""
 
+import sys
+
 from longtail.cli.text import print_table, printable
 from longtail.lake.results import EvaluateResult, IngestResult
 from longtail.lake.runs import Record, Run
@@ -15,13 +17,15 @@ def print_step(step: str, run: Run) -> None:
         _print_data(run.result(IngestResult), run)
     if step in ("run", "evaluate"):
         result = run.result(EvaluateResult)
-        method = run.result(IngestResult).split["method"]
+        method = result.method or run.result(IngestResult).split["method"]
         when = f", measured on {result.measured}" if result.measured not in (None, run.date) else ""
         print(f"\nOn {result.ratings.test:,} held-out ratings ({method} split){when}:")
-        print_metrics(result.test, result.k, result.served)
+        plain_rule = {"plain_rule": result.plain_rule.metrics} if result.plain_rule else {}
+        print_metrics(result.test | plain_rule, result.k, result.served)
     if step == "run":
         lookup = Lookup(run)
-        for user in lookup.sample_users(_SAMPLE_USERS):
+        # A log is read by more people than may know what a customer bought.
+        for user in lookup.sample_users(_SAMPLE_USERS) if sys.stdout.isatty() else ():
             print(f"\nUser {printable(user)}")
             print_rows(
                 lookup, RECOMMENDATIONS, (lookup.recommendations(user) or [])[:_SAMPLE_ITEMS], reasons=1

@@ -92,6 +92,12 @@ class RunRequest(Stored):
     identity: str
     """The same date and identity mean the same run."""
     identities: Identities = Identities()
+    conf_files: int = 0
+    """How many files its settings came from."""
+    rule_files: dict[str, str] = {}
+    """The full path of `rules.blocked` and of `rules.exclusions`, for commands that run in another folder."""
+    preview: bool = False
+    """Whether it waits for `promote`."""
 
 
 class Audit(Stored):
@@ -109,10 +115,13 @@ class Audit(Stored):
 class NightAudit(Stored):
     audits: tuple[Audit, ...] = ()
     forced: bool = False
+    alerts: tuple[Alert, ...] = ()
+    """The inputs that the night went on without. A night that is run again finds them afresh."""
 
     @property
     def refused(self) -> bool:
-        return not self.forced and any(audit.failed for audit in self.audits)
+        """Up to format 2, a failed audit ended its run."""
+        return not (self.forced or self.alerts) and any(audit.failed for audit in self.audits)
 
 
 class StepResult(Stored):

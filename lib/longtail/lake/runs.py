@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 import tomllib
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, Literal, TypeVar
@@ -15,6 +16,7 @@ from pydantic import BaseModel, ValidationError
 
 from longtail.errors import InputError
 from longtail.lake.arrays import read_arrays, write_arrays
+from longtail.lake.inventory import INVENTORY_FILE, Inventory
 from longtail.lake.location import DamagedFileError, Location
 from longtail.lake.parallel import in_parallel
 from longtail.lake.results import (
@@ -33,7 +35,7 @@ from longtail.lake.results import (
 FORMAT = 3
 
 _RUN_NAME = re.compile(r"(\d{4}-\d\d-\d\d)(?:\.(\d+))?")
-_OWN_FOLDERS = ("history", "outcomes", "ratings", "runs", "stores", "tuning")
+_OWN_FOLDERS = ("history", "last_good", "outcomes", "ratings", "runs", "stores", "tuning")
 _POINTERS = ("current.json", "current.copy.json")
 _MARKS = ("lake.json", "lake.copy.json")
 _FORGOTTEN = ("forgotten.arrow", "forgotten.copy.arrow")
@@ -131,9 +133,34 @@ class Run:
 
     @property
     def alerts(self) -> list[Alert]:
-        """This is all that its steps left out or replaced."""
+        """This is all that its night left out or replaced."""
+        return [*self.audit.alerts, *self.alerts_of_steps]
+
+    @property
+    def alerts_of_steps(self) -> list[Alert]:
         results = (read_stored(file, StepResult) for file in (self.folder / "steps").children())
         return [alert for result in results if result for alert in result.alerts]
+
+    @property
+    def under_way(self) -> Location:
+        """This empty file says that a night of several commands has yet to reach its cleanup."""
+        return self.folder / "under-way"
+
+    def take_inventory(self) -> None:
+        write_stored(self.folder / INVENTORY_FILE, Inventory.of(self.folder))
+
+    def damaged_files(self) -> list[str]:
+        """Return the files that were emptied, cut short or deleted. No night builds on a run that has any."""
+        return Inventory.of(self.folder).damaged(read_stored(self.folder / INVENTORY_FILE, Inventory))
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Let a finished run's files be rewritten. A run that was damaged before still counts as damaged."""
+        if was_whole := not self.damaged_files():
+            (self.folder / INVENTORY_FILE).delete()
+        yield
+        if was_whole:
+            self.take_inventory()
 
     @property
     def erased(self) -> Erased:
@@ -276,10 +303,35 @@ class Lake:
             raise InputError(f"{self.root} has no run {name!r}; it has {', '.join(runs) or 'none'}")
         return runs[name]
 
-    def latest(self, day: date | None = None) -> Run | None:
-        """Return the run that was started last, of this date or of any."""
-        numbers = {run: request.number for run, request in self.requests().items() if day in (None, run.date)}
+    def latest(self, day: date | None = None, previews: bool = False) -> Run | None:
+        """Return the run that was started last, of this date or of any. Previews count only if asked for."""
+        numbers = {
+            run: request.number
+            for run, request in self.requests().items()
+            if day in (None, run.date) and (previews or not request.preview)
+        }
         return max(numbers, key=numbers.__getitem__, default=None)
+
+    def passed_runs(self) -> list[Run]:
+        """Return the runs that passed the gate, but for previews, oldest date first."""
+        return [run for run, request in self.requests().items() if not request.preview and run.accepted]
+
+    def replaced_by(self, run: Run) -> Run | None:
+        """Return the kept run that was live before this one. The one before it by date may be rolled back."""
+        passed = self.passed_runs()
+        if manifest := run.manifest:
+            return next((other for other in passed if other.name == manifest.gate.compared_with), None)
+        return next((other for other in reversed(passed) if other.order < run.order), None)
+
+    def lineage(self) -> list[Run]:
+        """Return the live run, the one that it replaced, and so on while kept. Some may be damaged."""
+        found: list[Run] = []
+        run = self.pointed_at()
+        while run and run not in found:
+            found.append(run)
+            run = self.replaced_by(run)
+        passed = self.passed_runs()
+        return [run for run in found if run in passed]
 
     def new_run(self, day: date) -> Run:
         """Return a name that is free.

@@ -8,8 +8,14 @@ from longtail.config import Config, load_config, stored_config, stored_settings
 from longtail.errors import InputError, LongtailError
 from longtail.lake.leases import EVERYTHING
 from longtail.lake.runs import Lake, Run, latest_date
-from longtail.pipeline.context import Command
+from longtail.outputs.named import named_lists
+from longtail.outputs.output import BUILT_IN
+from longtail.pipeline.context import Command, deliveries_of
 from longtail.pipeline.steps.table import CLEANUP, INGEST, PUBLISH, STEPS, Step, steps_for
+from longtail.pipeline.vanishing import refuse_vanished_settings
+
+_SUBJECTS = ("deliveries", "date", "items", "blocked", "exclusions", "settings")
+"""What `--allow` can name, besides a list."""
 
 
 @dataclass(frozen=True)
@@ -44,28 +50,70 @@ def draw_up(name: str, command: Command, lake: Lake) -> Agenda:
         )
     if command.run and command.ratings:
         raise InputError("--run goes on with a run's own ratings; give it or the ratings, not both")
+    if command.preview and name in (PUBLISH.name, CLEANUP.name):
+        raise InputError(f"--preview makes a run that does not go live; give it to `run`, not to `{name}`")
+    if command.replay:
+        return Agenda(command.replay.config, steps_for(name, command.replay.config))
     if command.ratings:
         config = load_config(command.conf, command.assignments, stored_settings(lake.tuned_settings()))
-        return Agenda(config, steps_for(name, config))
+        _check_overrides(command, config)
+        if not command.preview and (live := next(iter(lake.lineage()), None)):
+            refuse_vanished_settings(command, config, live)
+        return Agenda(config, _steps(name, command, config))
     origin = _origin(name, command, lake)
     config = load_config(command.conf, command.assignments, stored_settings(origin.request.config))
-    if name == CLEANUP.name or (name == PUBLISH.name and origin == lake.current()):
+    _check_overrides(command, config)
+    only_publishes = origin == lake.current() or (origin.status == "refused" and not _overrides(command))
+    if name == CLEANUP.name or (name == PUBLISH.name and only_publishes and not _is_retried(origin, command)):
         return Agenda(config, (STEPS[name],), origin, resumes=True)
-    steps, resumes = steps_for(name, config), _resumes(name, origin, command, config)
+    steps, resumes = _steps(name, command, config), _resumes(name, origin, command, config)
     done = tuple(step for step in steps if resumes and step.is_recorded and origin.step(step.name))
     return Agenda(config, tuple(step for step in steps if step not in done), origin, resumes, done)
+
+
+def _steps(name: str, command: Command, config: Config) -> tuple[Step, ...]:
+    return tuple(step for step in steps_for(name, config) if not (command.preview and step is PUBLISH))
+
+
+def _check_overrides(command: Command, config: Config) -> None:
+    outputs = [*BUILT_IN, *(output for named in named_lists(config.lists) for output in named.outputs)]
+    known = [*_SUBJECTS, *(output.name for output in outputs)]
+    for subject in set(command.allowed) - set(known):
+        raise InputError(f"--allow {subject}: expected one of {', '.join(known)}")
+
+
+def _overrides(command: Command) -> bool:
+    return command.force or bool(command.allowed)
+
+
+def _is_retried(run: Run, command: Command) -> bool:
+    """Return whether the command overrides something that the run left out, which takes a new run."""
+    return not command.run and any(command.overrides(alert.subject) for alert in run.alerts)
 
 
 def _origin(name: str, command: Command, lake: Lake) -> Run:
     if command.run:
         return lake.find(command.run)
-    if (latest := lake.latest(command.day)) is None:
+    if (latest := lake.latest(command.day, command.preview)) is None:
         day = f" for {command.day}" if command.day else ""
         raise InputError(f"{lake.root} has no run{day} to go on with; name the ratings")
-    # The latest run may be an abandoned experiment, which `publish` alone must not make live.
-    if name == PUBLISH.name and not command.day and not (command.force and latest.status == "refused"):
-        return lake.current() or latest
-    return latest
+    live = next(iter(lake.lineage()), None)
+    if not live or command.day not in (None, live.date):
+        return latest
+    return latest if _goes_on_with(latest, live, name, command) else live
+
+
+def _goes_on_with(latest: Run, live: Run, name: str, command: Command) -> bool:
+    """Return whether a command without ratings is about the run that was started last, and not the live one.
+
+    A single step finishes what was begun. `run` and `publish` must not make an abandoned trial live.
+    """
+    if latest.status != "unfinished":
+        return latest.status == "refused" and _overrides(command)
+    if name in ("run", INGEST.name):
+        is_new_night = latest.date > live.date or deliveries_of(latest) > deliveries_of(live)
+        return latest.order > live.order and is_new_night
+    return name != PUBLISH.name or bool(command.day)
 
 
 def _resumes(name: str, origin: Run, command: Command, config: Config) -> bool:
@@ -73,8 +121,13 @@ def _resumes(name: str, origin: Run, command: Command, config: Config) -> bool:
     if before.reading_depends_on() != config.reading_depends_on():
         raise InputError(f"run {origin.name} read its ratings with other input settings; name them again")
     same = not (command.items or command.users) and before.results_depend_on() == config.results_depend_on()
-    if command.run and not same:
-        raise InputError(f"run {origin.name} has other items or settings; leave --run out to start a new run")
-    # Since a run has ended, its block list may have changed, or a delivery may have been accepted or dropped.
-    has_ended = origin.status == "accepted" or (origin.status == "refused" and not command.force)
-    return same and not (name in ("run", INGEST.name) and has_ended and not command.run)
+    if command.run:
+        if not same:
+            raise InputError(f"run {origin.name} has other items or settings; leave --run out to start anew")
+        if command.preview and not origin.request.preview:
+            raise InputError(f"run {origin.name} is no preview; leave --run out to start one")
+        return True
+    if not same or command.preview != origin.request.preview or _is_retried(origin, command):
+        return False
+    # Since a run began, its block list may have changed, or a delivery may have been accepted or dropped.
+    return name not in ("run", INGEST.name) and not origin.damaged_files()

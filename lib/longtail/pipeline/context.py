@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
 
 from longtail.compute.cluster import Cluster
 from longtail.config import Config
@@ -20,6 +23,17 @@ from longtail.models.base import Plan
 
 HISTORY_FILE = "history.json"
 _log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Replay:
+    """A night of a backtest. It skips what cannot change a list."""
+
+    config: Config
+    known_items: pa.Array
+    """The items file is cut to these."""
+    users: np.ndarray
+    """Only the users with these sorted hashes get lists."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +53,7 @@ class Command:
     allowed: list[str] = field(default_factory=list)
     """The subjects whose failed checks are overridden."""
     preview: bool = False
+    replay: Replay | None = None
 
     def overrides(self, subject: str) -> bool:
         """Return whether the user means what tonight's checks find about a subject, such as `blocked`."""
@@ -53,20 +68,6 @@ def deliveries_of(run: Run | None) -> set[int]:
     """Return the numbers of the deliveries that a run saw."""
     version = read_stored(run.folder / HISTORY_FILE, HistoryVersion) if run else None
     return set(version.deliveries if version else ())
-
-
-def previous_runs_of(lake: Lake, run: Run) -> list[Run]:
-    """Return the run that this one would replace, then the one that it replaced, and so on while kept.
-
-    None of them saw a later date, and none was rolled back.
-    """
-    kept, found, previous = set(lake.runs()), [], lake.current()
-    while previous and previous in kept and (manifest := previous.manifest):
-        kept.remove(previous)
-        if previous.order < run.order:
-            found.append(previous)
-        previous = lake.run(manifest.gate.compared_with) if manifest.gate.compared_with else None
-    return found
 
 
 @dataclass(frozen=True)
@@ -103,13 +104,21 @@ class Context(Night):
         last_night = Ratings.open(previous.state, previous.work) if previous else None
         return replace(self.config.plan(self.split), last_night=last_night)
 
+    def _whole_previous_runs(self) -> Iterator[Run]:
+        runs = (run for run in self.lake.lineage() if run.order < self.run.order)
+        return (run for run in runs if not run.damaged_files())
+
     @cached_property
     def previous_runs(self) -> list[Run]:
-        return previous_runs_of(self.lake, self.run)
+        """The run that this one would replace, then the one that it replaced, and so on while kept.
 
-    @property
+        None of them saw a later date, was rolled back or is damaged.
+        """
+        return list(self._whole_previous_runs())
+
+    @cached_property
     def previous_run(self) -> Run | None:
-        return next(iter(self.previous_runs), None)
+        return next(self._whole_previous_runs(), None)
 
     def reused(self, part: Part) -> Run | None:
         """Return the run that ingest chose to take a part of the work from, unless it has gone since."""

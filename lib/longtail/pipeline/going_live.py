@@ -3,6 +3,7 @@
 import logging
 
 from longtail.evaluation.outcomes import keep_outcomes
+from longtail.lake.runs import write_stored
 from longtail.outputs.catalogue import remember_listed
 from longtail.pipeline.context import Context
 
@@ -10,13 +11,24 @@ _log = logging.getLogger(__name__)
 
 
 def go_live(context: Context) -> bool:
-    """Make a run that has passed the gate live, unless it is a backfill. Return whether it is live."""
-    lake, run = context.lake, context.run
-    if (live := lake.current()) and live.order > run.order:
+    """Make a run that has passed the gate live, unless it is a preview or a backfill, and say if it is."""
+    run, live = context.run, context.lake.current()
+    if run.request.preview:
+        _log.info("Run %s is a preview: see `longtail diff`, and `longtail promote %s`", run.name, run.name)
+        return False
+    if live and live.order > run.order:
         _log.warning("Run %s is kept, but the newer %s stays live", run.name, live.name)
         return False
-    context.confirm_lease()
-    lake.commit(run)
-    remember_listed(lake, context.ratings)
-    keep_outcomes(lake, run)
+    commit(context)
     return True
+
+
+def commit(context: Context) -> None:
+    lake, run = context.lake, context.run
+    context.confirm_lease()
+    if run.request.preview:
+        write_stored(run.folder / "request.json", run.request.model_copy(update={"preview": False}))
+    lake.commit(run)
+    if not run.damaged_files():
+        remember_listed(lake, context.ratings)
+        keep_outcomes(lake, run)

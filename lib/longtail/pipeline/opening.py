@@ -4,20 +4,27 @@ from __future__ import annotations
 
 from datetime import UTC, date, datetime
 
+from longtail.history.version import HistoryVersion
+from longtail.lake.inventory import INVENTORY_FILE
 from longtail.lake.results import RunRequest
-from longtail.lake.runs import Run, write_stored
-from longtail.pipeline.context import HISTORY_FILE, Night, history_of
+from longtail.lake.runs import Run, read_stored, write_stored
+from longtail.pipeline.context import HISTORY_FILE, Night
 from longtail.pipeline.inputs import Inputs
 from longtail.pipeline.receiving import Received
 from longtail.pipeline.reuse import identities_of
+from longtail.pipeline.vanishing import count_conf_files
 
 
 def dates_of(night: Night, origin: Run | None) -> tuple[date, date | None]:
     """Return the date that names tonight's run, and the last day whose events it sees, or None for all."""
-    if origin:
-        return origin.date, history_of(origin).until
     if day := night.command.day:
-        return day, day
+        version = read_stored(origin.folder / HISTORY_FILE, HistoryVersion) if origin else None
+        return day, version.until if version else day
+    if origin:
+        # After a rollback the settings are the live run's, but time has not gone back.
+        runs = [run for run, request in night.lake.requests().items() if not request.preview or run == origin]
+        version = read_stored(runs[-1].folder / HISTORY_FILE, HistoryVersion)
+        return runs[-1].date, version.until if version else runs[-1].date
     today, live = datetime.now(UTC).date(), night.lake.current()
     return max(today, live.date if live and live.order[0] else today), None
 
@@ -26,10 +33,15 @@ def open_run(night: Night, day: date, received: Received, inputs: Inputs, origin
     """Return tonight's run. The same date, data and settings as last time mean the same run."""
     lake, audit = night.lake, received.audit
     identity, identities = identities_of(received.version, inputs, night.config)
-    if (same_day := lake.latest(day)) and same_day.request.identity == identity:
-        if audit.refused:
-            write_stored(same_day.folder / "audit.json", audit)
-        return same_day
+    if run := _same_run(night, day, identity):
+        if run.audit.alerts != audit.alerts:
+            write_stored(run.folder / "audit.json", audit)
+        if run.request.preview and not night.command.preview:
+            # The real night takes its preview over, and checks it against what is live now.
+            for name in ("steps/gate.json", "manifest.json", INVENTORY_FILE):
+                (run.folder / name).delete()
+            write_stored(run.folder / "request.json", run.request.model_copy(update={"preview": False}))
+        return run
     run = lake.new_run(day)
     write_stored(run.folder / HISTORY_FILE, received.version)
     write_stored(run.folder / "audit.json", audit)
@@ -43,6 +55,28 @@ def open_run(night: Night, day: date, received: Received, inputs: Inputs, origin
         fingerprints=known | received.fingerprints | inputs.fingerprints,
         identity=identity,
         identities=identities,
+        conf_files=origin.request.conf_files if origin else count_conf_files(night.command),
+        preview=night.command.preview,
     )
     write_stored(run.folder / "request.json", request)
     return run
+
+
+def _same_run(night: Night, day: date, identity: str) -> Run | None:
+    """Return the run that this very night made before, unless it is damaged or is to be decided anew."""
+    lake, command = night.lake, night.command
+    latest, live = lake.latest(day), lake.current()
+    candidates = [lake.latest(day, previews=True)]
+    if not command.preview:
+        is_settled = live and live.date == day and latest and latest.accepted
+        candidates = [live if is_settled else None, latest, *candidates]
+    for run in filter(None, candidates):
+        if run.request.identity != identity or (command.preview and not run.request.preview):
+            continue
+        has_other_limits = run.request.config["gate"] != night.config.storable()["gate"]
+        is_retried = any(
+            has_other_limits or command.overrides(alert.subject) for alert in run.alerts_of_steps
+        )
+        if not (is_retried or run.damaged_files()):
+            return run
+    return None

@@ -18,9 +18,14 @@ _HISTOGRAM_BINS = 201
 
 
 def write_ratings(context: Context, ratings: Ratings) -> list[tuple[float, int]]:
-    """Write the table, unless the run is a backfill. Return a histogram of the values."""
-    is_backfill = any(other.order[0] > context.run.order[0] for other in context.lake.runs())
-    table = None if is_backfill else context.lake.root / "ratings"
+    """Write the table, unless the run is a backfill or a trial. Return a histogram of the values."""
+    dates = [run.order[0] for run, request in context.lake.requests().items() if not request.preview]
+    is_backfill = max(dates, default="") > context.run.order[0]
+    table = (
+        None
+        if is_backfill or context.command.replay or context.run.request.preview
+        else context.lake.root / "ratings"
+    )
     totals: Sums = context.cluster.total(
         "Writing ratings", partial(_describe, ratings, table), ratings.blocks
     )

@@ -52,6 +52,8 @@ def execute(name: str, command: Command, cluster: Cluster | None = None) -> Run:
 def _make_and_publish(night: Night, agenda: Agenda, inputs: Inputs | None) -> Run:
     run = ingest(night, inputs, agenda.origin, agenda.resumes) if inputs else agenda.origin
     assert run
+    if inputs and CLEANUP not in agenda.steps:
+        run.under_way.touch()
     context = night.on(run)
     for step in agenda.steps:
         if step.is_recorded and not run.step(step.name):

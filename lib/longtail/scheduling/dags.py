@@ -17,7 +17,7 @@ from airflow.sdk import (
 )
 
 from longtail.pipeline.steps.table import stages
-from longtail.scheduling.live_lists import AgeOperator, AnnounceOperator
+from longtail.scheduling.live_lists import AgeOperator, AlertOperator, AnnounceOperator
 from longtail.scheduling.operators import (
     CleanupOperator,
     JobOperator,
@@ -60,9 +60,7 @@ def nightly_dag(
     `wait` for its input, or for the file `marker`. `on_failure` is called when a task has failed for good or
     the run has timed out. `options` go to `DAG`.
     """
-    force = Param(
-        False, type="boolean", description="Accept a held delivery, and go live even if the gate refuses."
-    )
+    force = Param(False, type="boolean", description="Override all that this night's checks find.")
     # Airflow's default for cron would name a run after the day that has only just begun.
     timetable = CronDataIntervalTimetable(schedule, timezone="UTC") if schedule else None
     params = {"settings": _settings_param(), "force": force}
@@ -83,7 +81,8 @@ def nightly_dag(
         cleanup = CleanupOperator(
             task_id="cleanup", project=project, job="cleanup", trigger_rule=TriggerRule.ALL_DONE
         )
-        for last in (_announce(project, run_from="ingest"), cleanup):
+        alert = AlertOperator(task_id="alert", project=project, trigger_rule=TriggerRule.ALL_DONE)
+        for last in (_announce(project, run_from="ingest"), alert, cleanup):
             last.set_upstream(publishes or gate)
     return dag
 

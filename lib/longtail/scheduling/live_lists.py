@@ -39,6 +39,26 @@ class AnnounceOperator(BaseOperator):
         context["outlet_events"][self.outlets[0]].extra = {"run": name, "path": str(live.folder)}
 
 
+class AlertOperator(BaseOperator):
+    """The task fails if the night left anything out. By then, all that was sound is live."""
+
+    def __init__(self, *, project: Project, **options: Any) -> None:
+        super().__init__(**options)
+        self.project = project
+
+    def execute(self, context: Context) -> None:
+        from longtail.lake.runs import Lake
+
+        if not (name := context["ti"].xcom_pull(task_ids="ingest")):
+            raise AirflowSkipException("the night has no run")
+        run = Lake.at(self.project.lake).run(str(name))
+        messages = [alert.message for alert in run.alerts]
+        if run.status == "refused":
+            messages.append(f"run {run.name} was refused; `longtail runs` says why")
+        if messages:
+            raise AirflowFailException(". ".join(messages))
+
+
 class AgeOperator(BaseOperator):
     """The task fails if the live run started longer ago than `max_age`."""
 

@@ -74,8 +74,6 @@ def _prepare(context: Context, inputs: Inputs) -> IngestResult:
         folder.delete()
     listed_users = without_ids(inputs.listed_users, lake.forgotten())
     run.record_reuse(decide_reuse(context, listed_users))
-    for part, reuse in run.reuse.items():
-        _log.info("%s: %s", part, reuse)
     source = context.reused("fit")
     ratings = _reuse_blocks(source, run) if source else _build_blocks(context, inputs, listed_users)
     _check_ids_match(ratings, inputs)
@@ -86,6 +84,8 @@ def _prepare(context: Context, inputs: Inputs) -> IngestResult:
     check_source(ratings, config.plan(split), config.similarities)
     servable = prepare_serving(context, inputs, ratings)
 
+    for part, reuse in run.reuse.items():
+        _log.info("%s: %s", part, reuse)
     ids, titles = ratings.items["ids"], ratings.items["titles"]
     (run.folder / "titles.parquet").write_table(pa.table({"item_id": ids, "title": titles}))
     version, rejected = history_of(run), _write_rejects(context, ledger)
