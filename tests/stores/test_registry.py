@@ -12,6 +12,9 @@ from pathlib import Path
 import pytest
 
 from longtail import plugins
+from longtail.lake.runs import Lake
+from longtail.stores import settings
+from longtail.stores.known import KnownStores
 from tests.stores.readers import documented
 
 STORE = "--set stores.local.kind=sqlite"
@@ -27,8 +30,9 @@ def plugin(tmp_path, monkeypatch):
     subprocess.run(install, check=True, capture_output=True, env=os.environ | {"UV_PYTHON": sys.executable})
     monkeypatch.syspath_prepend(site)
     plugins.installed.cache_clear()
+    installed = plugins.installed
     yield
-    plugins.installed.cache_clear()
+    installed.cache_clear()
 
 
 def test_a_store_from_another_package_is_validated_served_and_remembered(shop, plugin):
@@ -50,6 +54,21 @@ def test_a_store_from_another_package_is_validated_served_and_remembered(shop, p
     assert "another lake" in shop.night(1, f"{STORE} --set stores.local.file=shop.db", 2, out="trial").err
     shop("forget u1")
     assert served() == []
+
+
+def test_an_uninstalled_plug_in_costs_only_its_own_store(shop, plugin, monkeypatch):
+    export = "--set stores.export.kind=files --set stores.export.path=export"
+    shop.night(1, f"{STORE} --set stores.local.file=shop.db {export}")
+    monkeypatch.setattr(plugins, "installed", lambda kind: {})
+    settings._adapter.cache_clear()
+    assert "install the package that provides it, or delete" in shop.night(2, code=2).err
+    known = KnownStores(Lake.at("lake"))
+    assert [known.get(name).serves for name in ("export", "local")] == ["2024-01-02", "2024-01-01"]
+    assert shop.lake.live.name == "2024-01-02"
+    Path("lake/stores/local.json").unlink()
+    for command in ("runs", "rollback", "show user u1", "publish --run 2024-01-01", "forget u1"):
+        shop(command)
+    assert known.get("export").serves == "2024-01-01"
 
 
 def test_the_manuals_store_imports_only_from_extend():

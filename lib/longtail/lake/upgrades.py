@@ -26,6 +26,15 @@ def upgraded_settings(stored: Mapping[str, Any]) -> Settings:
     return settings
 
 
+def upgraded_store(name: str, record: Mapping[str, Any]) -> Settings:
+    """Return the record `stores/NAME.json`: a store's settings, with its `address`, `since` and `serves`."""
+    settings = upgraded_settings({"stores": {name: record}})["stores"][name]
+    if "address" not in settings and settings.get("formula_ids") == "refuse":
+        # Format 1 recorded its default, which nobody had to choose.
+        del settings["formula_ids"]
+    return {"address": None, "since": 0, "serves": None} | settings
+
+
 def moved_settings(settings: Settings) -> Iterator[tuple[list[str], list[str] | None]]:
     """Yield the path of each former setting that these settings hold, with its present path or None."""
     for old, new in MOVED.items():

@@ -7,39 +7,54 @@ kept as `stores/NAME.former-HASH.json`, because the lists that were left there s
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import ValidationError
 
 from longtail.errors import InputError
 from longtail.lake.location import Location
 from longtail.lake.runs import Lake, read_record
-from longtail.stores.settings import BaseStoreSettings, parse_settings
+from longtail.lake.upgrades import Settings, upgraded_store
+from longtail.stores.migration import names_same_place
+from longtail.stores.settings import BaseStoreSettings, UnusableSettings, parse_settings
 
 _FORMER = ".former-"
-_PLACE_SETTINGS = {"kind", "path", "url_env", "schema_name", "prefix"}
 
 
 @dataclass(frozen=True)
 class KnownStore:
     file: Location
-    settings: BaseStoreSettings
+    stored_settings: Settings
     address: str | None
-    """Format 1 recorded no address."""
     since: int
     """The number of the lake's latest run when the store got these settings."""
+    serves: str | None = None
+    """The run that was last written there in full, if that is known."""
 
     @property
     def name(self) -> str:
         return self.file.name.removesuffix(".json")
 
+    @property
+    def settings(self) -> BaseStoreSettings:
+        """A store whose plug-in is gone fails when it is written to, and holds nothing else back."""
+        try:
+            return parse_settings(self.stored_settings)
+        except (ValidationError, InputError):
+            kind = str(self.stored_settings.get("kind"))
+            fault = (
+                f"the settings of this {kind} store cannot be read; install the package that provides it, "
+                f"or delete {self.file} to stop publishing there"
+            )
+            return UnusableSettings(kind=kind, fault=fault)
+
     def is_at(self, settings: BaseStoreSettings, address: str) -> bool:
         """Return whether this record describes the place of a store with these settings and this address."""
-        if self.address:
-            return self.address == address
-        return self.settings.model_dump(include=_PLACE_SETTINGS) == settings.model_dump(
-            include=_PLACE_SETTINGS
-        )
+        return self.address == address if self.address else names_same_place(self.stored_settings, settings)
+
+    def save(self) -> None:
+        facts = {"address": self.address, "since": self.since, "serves": self.serves}
+        self.file.write_json(self.stored_settings | facts)
 
 
 @dataclass(frozen=True)
@@ -59,35 +74,27 @@ class KnownStores:
     def get(self, name: str) -> KnownStore | None:
         if (record := read_record(file := self.file(name))) is None:
             return None
-        address = record.pop("address", None)
-        since = record.pop("since", 0)
-        if address is None and record.get("formula_ids") == "refuse":
-            # Format 1 recorded its default, which nobody had to choose.
-            del record["formula_ids"]
-        try:
-            return KnownStore(file, parse_settings(record), address, since)
-        except ValidationError:
-            raise InputError(
-                f"{file}: the settings of this {record.get('kind')} store cannot be read; install the "
-                "package that provides it, or delete the file to stop publishing there"
-            ) from None
+        settings = upgraded_store(name, record)
+        address, since, serves = (settings.pop(key) for key in ("address", "since", "serves"))
+        return KnownStore(file, settings, address, since, serves)
 
-    def remember(self, name: str, settings: BaseStoreSettings, address: str) -> None:
+    def remember(self, name: str, settings: BaseStoreSettings, address: str) -> KnownStore:
         """Record a store before anything is written to it, and keep the record of the place it has left."""
         # Leave to take a store over is given for one occasion.
         settings = settings.model_copy(update={"take_over_from": None})
         before = self.get(name)
         if before and (before.settings, before.address) == (settings, address):
-            return
-        if before and not before.is_at(settings, address):
-            former = _former_name(name, before.address or before.settings.model_dump_json())
-            self._write(former, before.settings, before.address)
-        self._write(name, settings, address)
-        self.file(_former_name(name, address)).delete()
-
-    def _write(self, name: str, settings: BaseStoreSettings, address: str | None) -> None:
+            return before
         since = max((request.number for request in self.lake.requests().values()), default=0)
-        self.file(name).write_json(settings.model_dump(mode="json") | {"address": address, "since": since})
+        record = KnownStore(self.file(name), settings.model_dump(mode="json"), address, since)
+        if before and before.is_at(settings, address):
+            record = replace(record, serves=before.serves)
+        elif before:
+            former = _former_name(name, before.address or repr(before.stored_settings))
+            replace(before, file=self.file(former)).save()
+        record.save()
+        self.file(_former_name(name, address)).delete()
+        return record
 
     def _recorded(self) -> list[str]:
         files = (self.lake.root / "stores").children()

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from longtail.errors import InputError, LongtailError
 from longtail.lake.location import Location
-from longtail.lake.runs import Run, read_record
-from longtail.outputs.output import RECOMMENDATIONS, Output, outputs_of, recorded_rows
+from longtail.lake.runs import Run
+from longtail.outputs.output import Output, outputs_of, recorded_rows
 from longtail.stores.ownership import Owner
 
 _TITLES = "titles.parquet"
@@ -62,25 +62,7 @@ def _fault_of(run: Run, output: Output) -> str | None:
     except pa.ArrowInvalid:
         return f"a file in {output.path} is not whole Parquet"
     if (recorded := recorded_rows(run).get(output.name)) is None:
-        return _fault_in_format_1(run, output, rows)
-    return None if rows == recorded else _mismatch(output, rows, recorded)
-
-
-def _fault_in_format_1(run: Run, output: Output, rows: int) -> str | None:
-    """Format 1 counted only two outputs, and did not lower a count when users were forgotten."""
-    manifest = read_record(run.folder / "manifest.json") or {}
-    counted = manifest.get("counts", {}).get(output.name)
-    if counted is None:
         return None if output.files(run) else f"{output.path} has no file"
-    erased_rows = 0
-    if output == RECOMMENDATIONS:
-        blocks = len((read_record(run.state / "ratings.json") or {}).get("user_bounds", ())) - 1
-        if missing := {output.file(run, block) for block in range(blocks)} - set(output.files(run)):
-            return f"{output.path}/{min(missing).name} is missing"
-        erased = read_record(run.folder / "erased.json") or {"users": 0}
-        erased_rows = erased["users"] * manifest["config"]["serve"]["n"]
-    return None if counted - erased_rows <= rows <= counted else _mismatch(output, rows, counted)
-
-
-def _mismatch(output: Output, rows: int, recorded: int) -> str:
-    return f"{output.path} holds {rows:,} rows and the manifest records {recorded:,}"
+    if rows != recorded:
+        return f"{output.path} holds {rows:,} rows and the manifest records {recorded:,}"
+    return None

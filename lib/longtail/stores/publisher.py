@@ -1,10 +1,12 @@
 """A publisher sends one run to a lake's stores, and only to those that the lake owns."""
 
 import logging
+from dataclasses import replace
 
 from longtail.compute.cluster import Cluster
 from longtail.errors import InputError, LongtailError
 from longtail.stores.known import KnownStore, KnownStores
+from longtail.stores.migration import was_written_by
 from longtail.stores.ownership import UNRECORDED
 from longtail.stores.publication import Publication
 from longtail.stores.registry import open_store
@@ -26,17 +28,18 @@ class Publisher:
         record = self._known.get(name)
         if record and not record.is_at(settings, store.address):
             record = None
-        if twin := self._written.get(store.address):
-            self._drop_second_name(name, twin, record)
+        if first_name := self._written.get(store.address):
+            self._drop_second_name(name, first_name, record)
             return
         self._check_owner(name, settings, store, is_known=record is not None)
-        self._known.remember(name, settings, store.address)
+        record = self._known.remember(name, settings, store.address)
         if erasing:
             store.forget(self._cluster, publication)
         elif not (
             only_if_behind and (store.live_run(), store.owner()) == (publication.run, publication.owner)
         ):
             store.publish(self._cluster, publication)
+        replace(record, serves=publication.run).save()
         self._written[store.address] = name
         logger.info("Store %s serves run %s", name, publication.run)
 
@@ -70,10 +73,10 @@ class Publisher:
             raise InputError(f"store {record.name}: set {variable} to the URL of {record.address}")
         raise InputError(f"store {record.name}: correct its file's settings to lead to {record.address}")
 
-    def _drop_second_name(self, name: str, twin: str, record: KnownStore | None) -> None:
+    def _drop_second_name(self, name: str, first_name: str, record: KnownStore | None) -> None:
         """Forget the old name of a store that was renamed, or refuse two stores in one place."""
         if record is None:
-            raise InputError(f"store {name} is in the same place as store {twin}; give each its own")
+            raise InputError(f"store {name} is in the same place as store {first_name}; give each its own")
         record.file.delete()
 
     def _check_owner(
@@ -86,9 +89,8 @@ class Publisher:
         if owner:
             whose, token = owner.describe_to(this_lake), owner.token
         else:
-            # Format 1 recorded no owner. The store is ours if we have written there and have its run.
-            run, kept = store.live_run(), [run.name for run in self._known.lake.runs()]
-            if run is None or (is_known and (may_be_stale or run in kept)):
+            run = store.live_run()
+            if run is None or (is_known and (may_be_stale or was_written_by(self._known.lake, run))):
                 return
             whose, token = "a lake that it has no record of", UNRECORDED
         if settings.take_over_from != token:

@@ -145,6 +145,12 @@ class CatalogSettings(BaseStoreSettings):
     """The database of the tables, created if it is missing. Give each lake its own."""
 
 
+class UnusableSettings(BaseStoreSettings):
+    """These stand for a remembered store whose own settings cannot be read."""
+
+    fault: str
+
+
 BUILT_IN: dict[str, type[BaseStoreSettings]] = {
     "postgres": PostgresSettings,
     "redis": RedisSettings,
