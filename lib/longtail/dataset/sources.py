@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from datetime import date
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from longtail.compute.cluster import Cluster
 from longtail.dataset.build_blocks import Catalog
@@ -52,11 +54,17 @@ def load_catalog(
     settings: ItemsSettings,
     cluster: Cluster | None = None,
     stock_column: str | None = None,
+    only: pa.Array | None = None,
 ) -> Catalog | None:
-    """The stock column is no feature, or a change of stock would cause a fit."""
+    """Read the items file, or `only` these ids of it.
+
+    The stock column is no feature, or a change of stock would cause a fit.
+    """
     if source is None:
         return None
     table = read_catalog(source, settings, cluster)
+    if only is not None:
+        table = table.filter(pc.is_in(table["item_id"], only))
     features = item_features(table, settings, without=[stock_column] if stock_column else [])
     return Catalog(table, features, item_prices(table, settings))
 

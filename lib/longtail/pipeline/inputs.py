@@ -46,10 +46,11 @@ class Inputs:
         users: str | None,
         config: Config,
         until: date | None,
+        known_items: pa.Array | None = None,
     ) -> Inputs:
         files = survey(ratings, config.input, until) if ratings else []
         catalog, customers = (
-            load_catalog(items, config.items, cluster, config.rules.available_column),
+            load_catalog(items, config.items, cluster, config.rules.available_column, known_items),
             load_users(users, config.users, cluster),
         )
         rules = GivenRules.read(config.rules, catalog.table if catalog else None)
@@ -97,7 +98,8 @@ def read_inputs(cluster: Cluster, command: Command, config: Config, origin: Run 
 
     items = source("--items", command.items, origin.request.items if origin else None)
     users = source("--users", command.users, origin.request.users if origin else None)
-    return Inputs.read(cluster, command.ratings, items, users, config, command.day)
+    known_items = command.replay.known_items if command.replay else None
+    return Inputs.read(cluster, command.ratings, items, users, config, command.day, known_items)
 
 
 def _stored_name(source: str) -> str:
