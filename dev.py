@@ -3,6 +3,7 @@
 python dev.py demo                        install, then run the job on a small generated example
 python dev.py test [PYTEST ARGS]          install what the tests need, then run them
 python dev.py conformance [PYTEST ARGS]   test a lake on disk and on S3, GCS and Azure servers on loopback
+python dev.py hosts [PYTEST ARGS]         run nights on several hosts in network namespaces; needs root
 python dev.py lowest [PYTEST ARGS]        test with the lowest declared versions, Spark 3.5 among them
 python dev.py install                     install what `test` needs, and the benchmarks' peers
 """
@@ -173,6 +174,9 @@ def main() -> None:
         run(PYTHON, "-m", "pytest", *arguments[1:])
     elif arguments[:1] == ["conformance"]:
         test_conformance(arguments[1:])
+    elif arguments[:1] == ["hosts"]:
+        install_for_tests()
+        run(PYTHON, "-m", "pytest", "tests/hosts", *arguments[1:], LONGTAIL_TEST_HOSTS="1")
     elif arguments[:1] == ["lowest"]:
         test_lowest(arguments[1:])
     else:
