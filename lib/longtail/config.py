@@ -11,11 +11,11 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, ValidationError, create_model
 
 from longtail import plugins
+from longtail.checks.registry import GateSettings
 from longtail.compute.session import SparkSettings
 from longtail.dataset.build_blocks import EngineSettings
 from longtail.dataset.splits import Split, SplitSettings
 from longtail.errors import InputError
-from longtail.evaluation.gate import GateSettings
 from longtail.evaluation.settings import EvaluationSettings
 from longtail.feedback import Feedback
 from longtail.history.version import HistorySettings

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 
 from rich.console import Console
 from rich.text import Text
@@ -27,7 +28,9 @@ class _Display(logging.Handler):
 
     def _print(self, text: str) -> None:
         self._last_line_at = time.monotonic()
-        self._console.print(text)
+        # Whoever reads a log later needs to know when. On a terminal it is now.
+        when = "" if self._console.is_terminal else f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} "
+        self._console.print(when + text)
 
     @contextmanager
     def activity(self, label: str) -> Iterator[progress.Report]:

@@ -14,7 +14,7 @@ from pydantic import BaseModel, JsonValue
 
 from longtail.errors import InputError
 from longtail.feedback import Feedback
-from longtail.history.audit import Profile
+from longtail.history.profile import Profile
 from longtail.history.upgrade import from_format_2
 from longtail.lake.location import DamagedFileError, Location
 from longtail.readers.tally import Tally

@@ -30,23 +30,45 @@ class Estimate(Stored):
     count: int
 
 
-class Check(Stored):
-    name: str
-    passed: bool | None
-    """This is None for a check that could not be made, which is neither a pass nor a refusal."""
-    figures: str
+Level = Literal["fail", "warn", "off"]
+SubjectKind = Literal["delivery", "file", "model", "list"]
 
-    @classmethod
-    def not_made(cls, name: str, why: str) -> Check:
-        return cls(name=name, passed=None, figures=why)
+
+class Finding(Stored):
+    """The outcome of one check on one subject."""
+
+    name: str
+    check: str = ""
+    subject: SubjectKind | None = None
+    about: str = ""
+    """The name of what was checked."""
+    level: Level = "fail"
+    passed: bool | None
+    """This is None for a check that could not be made, which is neither a pass nor a failure."""
+    figures: str
+    is_excused: bool = False
+    """Whether it would have failed, but for an override."""
+
+    def excused(self) -> Finding:
+        return self.model_copy(update={"level": "warn", "is_excused": True}) if self.failed else self
 
     @property
     def failed(self) -> bool:
-        return self.passed is False
+        return self.passed is False and self.level == "fail"
+
+    @property
+    def warned(self) -> bool:
+        return self.passed is False and self.level == "warn"
 
     @property
     def status(self) -> str:
-        return "not made" if self.passed is None else "passed" if self.passed else "failed"
+        if self.passed is False:
+            return "failed" if self.failed else "warning"
+        return "passed" if self.passed else "not made"
+
+    @property
+    def line(self) -> str:
+        return f"{self.name}: {self.figures}"
 
 
 class Alert(Stored):
@@ -105,7 +127,7 @@ class Audit(Stored):
 
     deliveries: tuple[int, ...]
     label: str
-    checks: tuple[Check, ...]
+    checks: tuple[Finding, ...]
 
     @property
     def failed(self) -> bool:
@@ -153,6 +175,9 @@ class IngestResult(StepResult):
     servable_items: int | None = None
     blocked_items: int | None = None
     exclusions: int | None = None
+    unlisted_items: int | None = None
+    unlisted_share: float | None = None
+    """The items that have events and are not in the items file, and their share of the recent events."""
 
 
 class SimilaritiesResult(StepResult):
@@ -227,6 +252,8 @@ class RecommendResult(StepResult):
     model_rows: int
     new_rows: int
     non_finite: int
+    failed_lists: dict[str, str] = {}
+    """Why each of these lists could not be made, or was given up by the gate."""
 
 
 class GateResult(StepResult):
@@ -246,24 +273,35 @@ class OutputSize(Stored):
     places: int
     items: int
     """The number of distinct items, or of users in an audience."""
-    kept: float | None = None
-    """The share of the live run's lists whose owner still has one."""
+    non_finite: int = 0
+    """The number of scores that are not finite."""
     changed: float | None = None
     """The share of places whose entry was not in the owner's live list."""
     compared: int = 0
-    """The number of the live run's lists in the sample that those two describe."""
+    """The number of the live run's lists in the sample that this share describes."""
 
 
 class GateDecision(Stored):
     accepted: bool
     forced: bool
     compared_with: str | None
-    checks: tuple[Check, ...]
+    checks: tuple[Finding, ...]
     sizes: dict[str, OutputSize] = {}
-    deliberate: bool = False
-    """Whether the user had accepted or dropped a delivery, so that earlier sizes no longer apply."""
     held: tuple[str, ...] = ()
     """A line for each delivery that is held."""
+    kept_lists: dict[str, str] = {}
+    """For each list that failed, the run that made the rows which stand in."""
+    replaced_model: str | None = None
+    """The model that failed, so that the next best is served."""
+
+    @property
+    def warnings(self) -> list[str]:
+        """Return a line for each unusual thing that went live, and for each model that gave way."""
+        left_out = {(finding.subject, finding.about) for finding in self.checks if finding.failed}
+        unusual = [finding for finding in self.checks if finding.warned]
+        lines = [finding.line for finding in unusual if (finding.subject, finding.about) not in left_out]
+        failures = [finding.line for finding in self.checks if finding.failed and finding.subject == "model"]
+        return lines + [f"another model is served in place of {line}" for line in failures]
 
 
 class Manifest(Stored):

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from longtail.arrays import one_chunk
 from longtail.compute.cluster import Cluster
@@ -26,6 +27,7 @@ _SAMPLE_STEPS = 1 << 20
 class _Scan:
     lists: int
     places: int
+    non_finite: int
     entries: np.ndarray
     """The distinct hashes of what the lists hold."""
     owners: np.ndarray
@@ -39,14 +41,13 @@ def measure_output(
     """Return the size of an output in a run, compared with the live run, and its size in that one."""
     share = _SAMPLE_PLACES / max(output.count_rows(live or run), 1)
     now = _scan(cluster, output, run, share)
-    size = OutputSize(lists=now.lists, places=now.places, items=len(now.entries))
+    size = OutputSize(lists=now.lists, places=now.places, items=len(now.entries), non_finite=now.non_finite)
     if not live:
         return size, None
     then = _scan(cluster, output, live, share)
     owners, shared = np.unique(then.owners), np.isin(now.owners, then.owners)
     comparison = {
         "compared": len(owners),
-        "kept": float(np.isin(owners, now.owners).mean()) if len(owners) else None,
         "changed": float(1 - np.isin(now.pairs[shared], then.pairs).mean()) if shared.any() else None,
     }
     return size.model_copy(update=comparison), OutputSize(
@@ -65,18 +66,26 @@ def _scan(cluster: Cluster, output: Output, run: Run, share: float) -> _Scan:
         return np.concatenate([np.empty(0, np.uint64), *(getattr(scan, field) for scan in scans)])
 
     lists, places = sum(scan.lists for scan in scans), sum(scan.places for scan in scans)
-    return _Scan(lists, places, np.unique(joined("entries")), joined("owners"), joined("pairs"))
+    non_finite = sum(scan.non_finite for scan in scans)
+    return _Scan(lists, places, non_finite, np.unique(joined("entries")), joined("owners"), joined("pairs"))
 
 
 def _scan_file(output: Output, share: float, file: Location) -> _Scan:
     texts = [*output.key, output.entry]
-    table = file.read_table(["rank", *texts], texts).unify_dictionaries()
+    scores = [name for name, kind in output.columns if kind == "real"]
+    table = file.read_table(["rank", *texts, *scores], texts).unify_dictionaries()
+    non_finite = sum(pc.sum(pc.invert(pc.is_finite(table[name]))).as_py() or 0 for name in scores)
     entries = column_hashes(table[output.entry])
     owners = combined(np.ones(len(table), np.uint64), *(column_hashes(table[name]) for name in output.key))
     sample = owners % np.uint64(_SAMPLE_STEPS) < share * _SAMPLE_STEPS
     lists = int(np.count_nonzero(table["rank"].to_numpy() == 1))
     return _Scan(
-        lists, len(table), np.unique(entries), owners[sample], combined(owners[sample], entries[sample])
+        lists,
+        len(table),
+        non_finite,
+        np.unique(entries),
+        owners[sample],
+        combined(owners[sample], entries[sample]),
     )
 
 

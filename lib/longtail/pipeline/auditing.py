@@ -1,94 +1,140 @@
-"""Auditing tonight's deliveries before they join the history."""
+"""Auditing tonight's deliveries before they join the history. Nothing here writes."""
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
-from datetime import date
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from longtail.config import Config
-from longtail.history.audit import RECENT, Limits, Profile, check_correction, check_profile, check_volume
-from longtail.history.claims import Claims, replay
-from longtail.history.ledger import Cause, Delivery, Ledger
-from longtail.lake.results import Audit, Check, NightAudit
+from longtail.checks.familiarity import with_familiarity
+from longtail.checks.normal import judge_delivery
+from longtail.checks.profiling import count_copies, describe, sample_events, shares_left
+from longtail.checks.registry import GateSettings
+from longtail.checks.subjects import NewDelivery, Removal
+from longtail.compute.cluster import Cluster
+from longtail.history.claims import Claims, Selection, replay
+from longtail.history.ledger import Delivery, Ledger, Part
+from longtail.history.profile import Profile
+from longtail.lake.results import Finding
 from longtail.lake.runs import Lake
-from longtail.pipeline.profiling import profile_of, sample_events
+from longtail.outputs.lookup import Lookup
+from longtail.pipeline.tolerance import tolerating
+from longtail.times import NO_TIME
+
+RECENT = 28
+"""A delivery is compared with this many of the accepted ones before it."""
+
+_REMOVAL_WORTH_COUNTING = 0.01
+"""Counting the users that are lost reads the whole history, so it is done from this share of rows on."""
 
 
-def audit_night(
+@dataclass(frozen=True)
+class Verdict:
+    number: int
+    new_rows: int
+    profile: Profile | None = None
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def is_held(self) -> bool:
+        return any(finding.failed for finding in self.findings)
+
+    @property
+    def reason(self) -> str:
+        return "; ".join(finding.line for finding in self.findings if finding.failed)
+
+
+def audit_deliveries(
+    cluster: Cluster,
     lake: Lake,
     ledger: Ledger,
     due: Sequence[Delivery],
-    held_before: Sequence[Delivery],
-    night: date,
-    config: Config,
-) -> NightAudit:
-    """Accept or hold each delivery that is `due`. Those `held_before` on this date fail again."""
-    assert ledger.feedback
-    audits = [_audit(one, [Check(name="held", passed=False, figures=one.reason)]) for one in held_before]
-    accepted, live_run = ledger.in_state("accepted"), lake.current()
-    limits = Limits(config.gate.min_new_volume, config.gate.standard_errors)
-    recent: list[Profile] = [one.profile for one in accepted if one.profile][-RECENT:]
-    live = replay(lake.history, ledger, accepted if due else ())
-    for delivery in due:
+    settings: GateSettings,
+    replacement: Sequence[Delivery] | None = None,
+) -> list[Verdict]:
+    """Judge each delivery that is `due`, in order, as if those before it that pass had joined the history.
+
+    `replacement` holds the deliveries that are to be the whole history, as `input.history=replace` asks.
+    """
+    if not due:
+        return []
+    accepted, measurer = ledger.in_state("accepted"), _Measurer(cluster, lake, ledger)
+    pasts = [(delivery.feed, delivery.profile) for delivery in accepted if delivery.profile]
+    history = replay(lake.history, ledger, accepted)
+    replaced = None
+    if replacement is not None:
+        since = min((delivery.first for delivery in replacement), default=NO_TIME)
+        replaced = measurer.removal(history, replay(lake.history, ledger, replacement), since)
+    verdicts = []
+    for position, delivery in enumerate(due):
         claims = Claims.load(lake.history, delivery)
-        added, removed = claims.keeps - live, claims.removes & live
-        delivery.night, delivery.new_rows = night, 0 if delivery.read_again else len(added)
-        checks = []
-        # A first night has nothing to be compared with. Its last deliveries are the measure for the next.
-        if delivery.new_rows and (accepted or delivery in due[-RECENT:]):
-            events = sample_events(lake.history, ledger, added)
-            delivery.profile = profile_of(events, ledger.feedback.explicit, live_run)
-            checks += check_profile(delivery.profile, recent, limits) if accepted else []
-        if delivery.revises and not delivery.read_again and len(removed):
-            checks.append(check_correction(len(removed), len(added), ledger[delivery.revises].rows))
-        if checks and config.gate.enabled:
-            audits.append(_audit(delivery, checks))
-        if not (config.gate.enabled and any(check.failed for check in checks)):
-            live = (live - removed) | added
-    if accepted and config.gate.enabled and (fresh := [one for one in due if _is_fresh(one, ledger, night)]):
-        check = check_volume(
-            sum(one.new_rows or 0 for one in fresh), _usual_volumes(accepted, ledger), limits
+        added, after = claims.keeps - history, (history - claims.removes) | claims.keeps
+        verdict = Verdict(delivery.number, 0 if delivery.read_again else len(added))
+        # A first night may bring years of files. Its last ones are the measure for the next night.
+        if not delivery.read_again and (accepted or position >= len(due) - RECENT):
+            subject = NewDelivery(
+                measurer.profile(added, claims.keeps),
+                past=[profile for feed, profile in pasts if feed == delivery.feed][-RECENT:],
+                other_feeds=[profile for feed, profile in pasts if feed != delivery.feed][-RECENT:],
+                removal=replaced or measurer.removal(history, after, delivery.first),
+            )
+            findings = tuple(judge_delivery(subject, settings))
+            verdict = replace(verdict, profile=_to_remember(subject, findings), findings=findings)
+        verdicts.append(verdict)
+        if not verdict.is_held:
+            history = after
+            pasts += [(delivery.feed, verdict.profile)] if verdict.profile else []
+    if not accepted and all(verdict.is_held for verdict in verdicts):
+        # There are no good lists to protect yet, and holding everything would leave none at all.
+        return [replace(v, findings=tuple(finding.excused() for finding in v.findings)) for v in verdicts]
+    return verdicts
+
+
+def _to_remember(delivery: NewDelivery, findings: Sequence[Finding]) -> Profile:
+    failed = tuple(finding.check for finding in findings if finding.failed or finding.is_excused)
+    users_left = delivery.removal.users_left if delivery.removal else 1
+    profile = delivery.profile.model_copy(update={"failed": failed, "users_left": users_left})
+    # The live model has learned from rows that are only restated, and foresees them better than any news.
+    if delivery.removal and 2 * delivery.removal.removed > (profile.new_rows or 0):
+        return profile.model_copy(update={"predictability": None})
+    return profile
+
+
+@dataclass(frozen=True)
+class _Measurer:
+    cluster: Cluster
+    lake: Lake
+    ledger: Ledger
+
+    @cached_property
+    def _parts(self) -> dict[str, Part]:
+        return self.ledger.parts
+
+    @cached_property
+    def _live(self) -> Lookup | None:
+        return Lookup(run) if (run := self.lake.current()) else None
+
+    def _parts_of(self, rows: Selection) -> list[Part]:
+        return [self._parts[path] for path in rows if path in self._parts]
+
+    def profile(self, added: Selection, kept: Selection) -> Profile:
+        """Describe the rows that a delivery adds. Copies are counted among all of its rows."""
+        events = whole = sample_events(self.lake.history, self._parts_of(added), added)
+        if 0 < len(added) < len(kept):
+            whole = sample_events(self.lake.history, self._parts_of(kept), kept)
+        profile = describe(events, len(added)).model_copy(update={"copies": count_copies(whole)})
+        if self._live:
+            with tolerating("Tonight's events were not compared with the live run"):
+                return with_familiarity(profile, events, self._live)
+        return profile
+
+    def removal(self, before: Selection, after: Selection, since: int) -> Removal | None:
+        """Return what is taken from the history by a delivery that begins at `since`, if anything is."""
+        if not (removed := len(before - after)):
+            return None
+        if removed < _REMOVAL_WORTH_COUNTING * len(before):
+            return Removal(len(before), removed, len(after))
+        left = shares_left(
+            self.cluster, self.lake.history, self._parts_of(before | after), before, after, since
         )
-        numbers, label = tuple(one.number for one in fresh), ", ".join(one.label for one in fresh)
-        audits.append(Audit(deliveries=numbers, label=label, checks=(check,)))
-    for delivery in due:
-        failed = [
-            c for audit in audits if delivery.number in audit.deliveries for c in audit.checks if c.failed
-        ]
-        if failed:
-            delivery.hold(Cause.AUDIT, "; ".join(f"{c.name}: {c.figures}" for c in failed))
-        else:
-            delivery.accept(Cause.AUDIT)
-    return NightAudit(audits=tuple(audits))
-
-
-def _audit(delivery: Delivery, checks: Sequence[Check]) -> Audit:
-    return Audit(deliveries=(delivery.number,), label=delivery.label, checks=tuple(checks))
-
-
-def _brings_new_period(delivery: Delivery, ledger: Ledger) -> bool:
-    """A correction or a repacked file may have any number of new rows."""
-    is_correction = (
-        delivery.revises and delivery.last <= ledger[delivery.revises].last and not delivery.builds_on
-    )
-    return not is_correction and bool(delivery.new_rows or not delivery.rows)
-
-
-def _is_fresh(delivery: Delivery, ledger: Ledger, night: date) -> bool:
-    """Only a new date counts as a night: a second file of one day, or a late one, may be of any size."""
-    earlier = [one for one in ledger.in_state("accepted") if one.number < delivery.number]
-    if delivery.day:
-        is_late = any(one.day and one.day >= delivery.day for one in earlier)
-    else:
-        is_late = delivery.is_timed and any(delivery.last < one.middle for one in earlier)
-    return _brings_new_period(delivery, ledger) and not is_late and all(one.night < night for one in earlier)
-
-
-def _usual_volumes(accepted: Sequence[Delivery], ledger: Ledger) -> list[int]:
-    """Return the new rows of recent days. The first is left out, as it may hold years of history."""
-    volumes: Counter[date] = Counter()
-    for delivery in accepted:
-        if delivery.new_rows and _brings_new_period(delivery, ledger):
-            volumes[delivery.day or delivery.night] += delivery.new_rows
-    return [volumes[day] for day in sorted(volumes)][1:][-RECENT:]
+        return Removal(len(before), removed, len(after), *left)

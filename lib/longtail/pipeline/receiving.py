@@ -9,12 +9,12 @@ from datetime import UTC, date, datetime, timedelta
 from longtail.compute.cluster import Cluster
 from longtail.config import Config
 from longtail.errors import InputError
-from longtail.history.ledger import Delivery, Ledger
+from longtail.history.ledger import Cause, Delivery, Ledger
 from longtail.history.update import update_history
 from longtail.history.version import HistoryVersion
-from longtail.lake.results import NightAudit
+from longtail.lake.results import Audit, Finding, NightAudit
 from longtail.lake.runs import Lake, latest_date
-from longtail.pipeline.auditing import audit_night
+from longtail.pipeline.auditing import Verdict, audit_deliveries
 from longtail.readers.survey import InputFile
 
 _PLAUSIBLE_GAP = timedelta(days=31)
@@ -57,10 +57,31 @@ def receive(
         if not version.rows:
             source = files[0].name if files else lake.root
             raise InputError(f"{source}: has no usable ratings" + (f" up to {until}" if until else ""))
-        audit = audit_night(lake, ledger, due, again, day, config)
+        verdicts = audit_deliveries(cluster, lake, ledger, due, config.gate, chosen if replaces else None)
+        audit = _apply(ledger, verdicts, again, day)
         if replaces and not audit.refused:
             ledger.replace_with({delivery.number for delivery in chosen}, day)
     return Received(version, audit, update.fingerprints)
+
+
+def _apply(
+    ledger: Ledger, verdicts: Sequence[Verdict], held_before: Sequence[Delivery], day: date
+) -> NightAudit:
+    """Accept or hold each audited delivery. Those `held_before` on this date fail again."""
+    found = {
+        delivery.number: (Finding(name="held", passed=False, figures=delivery.reason),)
+        for delivery in held_before
+    }
+    for verdict in verdicts:
+        delivery, found[verdict.number] = ledger[verdict.number], verdict.findings
+        delivery.night, delivery.new_rows, delivery.profile = day, verdict.new_rows, verdict.profile
+        (delivery.hold if verdict.is_held else delivery.accept)(Cause.AUDIT, verdict.reason)
+    audits = (
+        Audit(deliveries=(number,), label=ledger[number].label, checks=findings)
+        for number, findings in found.items()
+        if findings
+    )
+    return NightAudit(audits=tuple(audits))
 
 
 def _chosen(

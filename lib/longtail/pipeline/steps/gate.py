@@ -1,16 +1,17 @@
-"""The gate step checks the run, writes its manifest and report, and makes it live."""
+"""The gate step checks the model and the lists, writes the manifest and the report, and goes live."""
 
 from __future__ import annotations
 
+import logging
 import platform
 from datetime import UTC, datetime
 from importlib.metadata import distributions
 
+from longtail.checks.lists import list_errors
 from longtail.errors import GateRefusedError
-from longtail.evaluation.gate import Checks, Figures, run_checks
 from longtail.evaluation.outcomes import OUTCOMES_FILE
-from longtail.history.ledger import Cause
 from longtail.lake.results import (
+    Alert,
     EvaluateResult,
     GateDecision,
     GateResult,
@@ -21,74 +22,89 @@ from longtail.lake.results import (
     TrainResult,
 )
 from longtail.lake.runs import FORMAT, write_stored
+from longtail.outputs.output import RECOMMENDATIONS, outputs_of
 from longtail.pipeline.context import Context
-from longtail.pipeline.deliveries import advice, held_lines, hold, what_stays_live
-from longtail.pipeline.figures import collect_figures
+from longtail.pipeline.deliveries import held_lines
 from longtail.pipeline.going_live import go_live
+from longtail.pipeline.list_review import review_list
+from longtail.pipeline.model_review import review_model, wanted_model
 from longtail.pipeline.outcomes import measure_outcomes
+from longtail.pipeline.previous import Previous
+from longtail.pipeline.tolerance import tolerating
 from longtail.report.page import write_report
 
 _RESULTS = (IngestResult, SimilaritiesResult, TrainResult, EvaluateResult, RecommendResult)
 _PACKAGES = ("longtail", "pyspark", "pyarrow", "numpy", "numba", "scipy")
+_log = logging.getLogger(__name__)
 
 
 def gate(context: Context) -> GateResult:
     # A run that was killed just after its commit is not checked again.
     if context.lake.current() != context.run:
-        _decide(context)
-    return GateResult(committed=go_live(context))
+        _record(context, _decide(context))
+    decision = context.run.decision
+    for line in decision.warnings:
+        _log.warning("Warning: %s", line)
+    alerts = _alerts(decision)
+    if not decision.accepted:
+        reasons = ". ".join(alert.message for alert in alerts)
+        raise GateRefusedError(f"run {context.run.name} is refused, and does not go live. {reasons}")
+    return GateResult(committed=go_live(context), alerts=alerts)
 
 
-def _decide(context: Context) -> None:
-    lake, run, before = context.lake, context.run, context.previous_run
-    figures, recent, is_deliberate = collect_figures(context)
-    checks = run_checks(figures, recent, context.config.gate)
-    failed = [check for check in checks.all if check.failed]
-    accepted, held = not failed or context.command.force, []
-    if not accepted and before and _blames_the_data(checks, figures, recent):
-        reason = f"the gate refused run {run.name} for {', '.join(check.name for check in failed)}"
-        held = hold(lake, run, before, Cause.GATE, reason, context.confirm_lease)
+def _decide(context: Context) -> GateDecision:
+    run, previous = context.run, Previous.of(context)
     audited = [
-        check.model_copy(update={"name": f"{audit.label}: {check.name}"})
+        finding.model_copy(update={"name": f"{audit.label}: {finding.name}", "about": audit.label})
         for audit in run.audit.audits
-        for check in audit.checks
+        for finding in audit.checks
     ]
-    decision = GateDecision(
-        accepted=accepted,
-        forced=accepted and (bool(failed) or run.audit.forced),
-        compared_with=before.name if before else None,
-        checks=(*audited, *checks.all),
-        sizes=figures.sizes,
-        deliberate=is_deliberate,
-        held=held_lines(lake),
+    # The model comes first, since another one makes the lists again.
+    of_models, wanted = review_model(context, previous), wanted_model(context)
+    reviews = [review_list(context, output, previous) for output in outputs_of(run)]
+    return GateDecision(
+        accepted=not any(review.is_missing and review.output == RECOMMENDATIONS for review in reviews),
+        forced=run.audit.forced or any(review.is_overridden for review in reviews),
+        compared_with=context.previous_run.name if context.previous_run else None,
+        checks=(*audited, *of_models, *(finding for review in reviews for finding in review.findings)),
+        sizes={review.output.name: review.size for review in reviews},
+        held=held_lines(context.lake),
+        kept_lists={review.output.name: review.kept_from for review in reviews if review.kept_from},
+        replaced_model=wanted if run.result(RecommendResult).served != wanted else None,
     )
-    if outcomes := measure_outcomes(context):
-        write_stored(run.folder / OUTCOMES_FILE, outcomes)
+
+
+def _record(context: Context, decision: GateDecision) -> None:
+    lake, run = context.lake, context.run
+    with tolerating("The outcomes of earlier lists were not measured"):
+        if outcomes := measure_outcomes(context):
+            write_stored(run.folder / OUTCOMES_FILE, outcomes)
     manifest = _manifest(context, decision)
     run.work.delete()
     run.folder.delete_drafts()
-    write_report(lake, run, manifest)
+    with tolerating("The report was not drawn"):
+        write_report(lake, run, manifest)
+    context.confirm_lease()
     write_stored(run.folder / "manifest.json", manifest)
-    if not accepted:
-        reasons = "; ".join(f"{check.name}: {check.figures}" for check in failed)
-        mend = (
-            "No delivery is held. Mend the items file, the rules or the settings, "
-            "or give --force if it is meant"
-        )
-        if held:
-            mend = f"Held is {', '.join(one.label for one in held)}. {advice(lake, held)}"
-        raise GateRefusedError(
-            f"the gate refused run {run.name}, so {what_stays_live(lake)}. {reasons}. {mend}"
-        )
 
 
-def _blames_the_data(checks: Checks, run: Figures, recent: list[Figures]) -> bool:
-    """The main lists shrink because of the events only if as many items may be served as before."""
-    if any(check.failed for check in checks.data):
-        return True
-    is_catalogue_steady = bool(recent) and (run.servable_items or 0) >= 0.95 * (recent[0].servable_items or 0)
-    main_failed = any(check.failed and check.name.startswith("recommendations") for check in checks.lists)
-    return main_failed and is_catalogue_steady and not any(check.failed for check in checks.catalogue)
+def _alerts(decision: GateDecision) -> tuple[Alert, ...]:
+    """Return an alert for each list that failed."""
+    alerts = []
+    for name in decision.sizes:
+        failed = [
+            finding
+            for finding in decision.checks
+            if finding.failed and (finding.subject, finding.about) == ("list", name)
+        ]
+        if failed:
+            source = decision.kept_lists.get(name)
+            served = f"keeps the rows of run {source}" if source else "has no earlier rows to keep"
+            reasons = "; ".join(f"{finding.check}: {finding.figures}" for finding in failed)
+            may_be_meant = all(finding.check != list_errors.id for finding in failed)
+            advice = f". If that is meant, run again with --allow {name}" if may_be_meant else ""
+            alerts.append(Alert(subject=name, message=f"{name} {served}, as it failed {reasons}{advice}"))
+    return tuple(alerts)
 
 
 def _manifest(context: Context, decision: GateDecision) -> Manifest:

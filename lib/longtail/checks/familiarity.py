@@ -1,0 +1,155 @@
+"""Asking the live run how familiar the rows of a delivery are."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from longtail.arrays import one_chunk, to_numpy
+from longtail.dataset.ratings import Ratings
+from longtail.evaluation.results import estimate
+from longtail.history.profile import Newcomers, Profile
+from longtail.kernels.hashing import hash_ids
+from longtail.kernels.sparse import Rows
+from longtail.lake.results import Estimate, RecommendResult
+from longtail.outputs.lookup import Lookup
+
+_SCORED_USERS, _SCORED_ITEMS = 500, 30
+_FEWEST_USERS = 10
+
+
+def with_familiarity(profile: Profile, events: pa.Table, live: Lookup) -> Profile:
+    """Return the profile of these sampled events, with the figures that need a live run."""
+    pairs = _Pairs.of(events, live)
+    if not len(pairs.users):
+        return profile
+    is_new = ~pairs.is_known_user[pairs.users]
+    figures: dict[str, Any] = {
+        "new_users": int(np.count_nonzero(~pairs.is_known_user)),
+        "known_items": float(np.mean(_item_numbers(live.ratings, one_chunk(events["item_id"])) >= 0)),
+        "known_pairs": float(np.mean(~is_new & (pairs.item_numbers[pairs.items] >= 0))),
+        "swapped_pairs": pairs.share_known_if_swapped(),
+        "popularity_fit": pairs.popularity_fit(np.ones(len(is_new), bool)),
+        "newcomers": pairs.newcomers(is_new),
+    }
+    served = live.run.result(RecommendResult)
+    if served.personal:
+        # Views are harder to foresee than purchases, so one event name is scored at a time.
+        name = max(profile.events, key=lambda name: profile.events[name].rows)
+        named = _Pairs.of(events.filter(pc.equal(events["event"], name)), live)
+        figures |= {
+            "predictability": named.predictability(served.served),
+            "predicted": (served.served, name),
+        }
+    return profile.model_copy(update=figures)
+
+
+def _item_numbers(ratings: Ratings, ids: pa.Array) -> np.ndarray:
+    return to_numpy(pc.index_in(ids, ratings.items["ids"]).fill_null(-1))
+
+
+def _are_users(ratings: Ratings, ids: pa.Array) -> np.ndarray:
+    keys, known = hash_ids(ids), np.zeros(len(ids), bool)
+    for block in ratings.blocks:
+        known |= np.isin(keys, ratings.keys("user", block))
+    return known
+
+
+@dataclass(frozen=True)
+class _Pairs:
+    """The distinct pairs of a user and an item, as positions in the two arrays of ids, sorted by user."""
+
+    live: Lookup
+    user_ids: pa.Array
+    item_ids: pa.Array
+    users: np.ndarray
+    items: np.ndarray
+
+    @classmethod
+    def of(cls, events: pa.Table, live: Lookup) -> _Pairs:
+        events = events.filter(pc.not_equal(events["user_id"], ""))
+        users, items = (one_chunk(events[name]).dictionary_encode() for name in ("user_id", "item_id"))
+        width = max(len(items.dictionary), 1)
+        cells = np.unique(to_numpy(users.indices).astype(np.int64) * width + to_numpy(items.indices))
+        return cls(live, users.dictionary, items.dictionary, *np.divmod(cells, width))
+
+    @property
+    def ratings(self) -> Ratings:
+        return self.live.ratings
+
+    @cached_property
+    def item_numbers(self) -> np.ndarray:
+        return _item_numbers(self.ratings, self.item_ids)
+
+    @cached_property
+    def is_known_user(self) -> np.ndarray:
+        return _are_users(self.ratings, self.user_ids)
+
+    @cached_property
+    def _is_rated(self) -> np.ndarray:
+        """This tells for each pair whether the live run has a rating of its item."""
+        return np.asarray(np.append(self.ratings.item_counts, 0)[self.item_numbers[self.items]] > 0)
+
+    def share_known_if_swapped(self) -> float:
+        user_is_item = _item_numbers(self.ratings, self.user_ids) >= 0
+        if not user_is_item.any():
+            return 0.0
+        return float(np.mean(user_is_item[self.users] & _are_users(self.ratings, self.item_ids)[self.items]))
+
+    def newcomers(self, is_new: np.ndarray) -> Newcomers:
+        """Describe the pairs that `is_new` marks."""
+        is_lone = is_new & (np.bincount(self.users)[self.users] == 1)
+        lone = np.bincount(self.items[is_lone], minlength=len(self.item_ids))
+        counts = np.bincount(self.items[is_new]).astype(float)
+        # The chance that two pairs name the same item is one in the number of items, if all are as likely.
+        same_item = (counts * (counts - 1)).sum() / max(counts.sum() * (counts.sum() - 1), 1)
+        return Newcomers(
+            popularity_fit=self.popularity_fit(is_new),
+            evenness=1 / max(same_item * np.count_nonzero(counts), 1),
+            lone=int(lone.max()),
+            others_on_lone_item=int(np.count_nonzero((self.items == lone.argmax()) & ~is_lone)),
+        )
+
+    def popularity_fit(self, chosen: np.ndarray) -> Estimate | None:
+        """Place the mean log popularity of the chosen pairs between an even draw (0) and the history (1)."""
+        counts, chosen = self.ratings.item_counts, chosen & self._is_rated
+        _, users, pairs_by_user = np.unique(self.users[chosen], return_inverse=True, return_counts=True)
+        if len(pairs_by_user) < _FEWEST_USERS:
+            return None
+        logs = np.log(np.maximum(counts, 1))
+        even, usual = logs[counts > 0].mean(), np.average(logs, weights=counts)
+        if usual - even < 0.1:
+            return None
+        by_user = np.bincount(users, logs[self.item_numbers[self.items[chosen]]]) / pairs_by_user
+        return Estimate(**estimate((by_user - even) / (usual - even)))
+
+    def predictability(self, model_name: str) -> Estimate | None:
+        """Score each user's items beside as many of other users, which are just as popular."""
+        users, items = self.users[self._is_rated], self.item_numbers[self.items[self._is_rated]]
+        askable = np.unique(users[self.is_known_user[users]])
+        if len(askable) < _FEWEST_USERS:
+            return None
+        random, model = np.random.default_rng(0), self.live.model(model_name)
+        chosen = random.permutation(askable)[:_SCORED_USERS]
+        by_user = Rows(np.searchsorted(users, np.arange(len(self.user_ids) + 1)), items, np.ones(len(items)))
+        wins = []
+        for positions, known in self.ratings.find_users(self.user_ids.take(chosen)):
+            lists = np.full((len(known), 2 * _SCORED_ITEMS), -1, np.int32)
+            for row, user in enumerate(chosen[positions]):
+                own = by_user.between(user, user + 1).indices
+                others = np.setdiff1d(random.choice(items, _SCORED_ITEMS), own)
+                own = random.permutation(own)[:_SCORED_ITEMS]
+                lists[row, : len(own)], lists[row, _SCORED_ITEMS : _SCORED_ITEMS + len(others)] = own, others
+            # What a user has already is scored high, and with star ratings it seldom comes again.
+            is_open = (lists >= 0) & ~(
+                known.rows.holds(lists, self.ratings.item_count) & self.ratings.feedback.explicit
+            )
+            scores = np.where(is_open, model.score(known, lists), np.nan)
+            signs = np.sign(scores[:, :_SCORED_ITEMS, None] - scores[:, None, _SCORED_ITEMS:])
+            wins += [np.nanmean(own) / 2 for own in signs if not np.isnan(own).all()]
+        return Estimate(**estimate(np.array(wins))) if len(wins) >= _FEWEST_USERS else None

@@ -1,0 +1,60 @@
+"""Deliveries whose ids no longer mean what they meant."""
+
+from statistics import median
+
+from longtail.checks.check import FEWEST, Limit, Outcome, check, not_made
+from longtail.checks.subjects import NewDelivery
+
+_LOYAL_SHARE = 0.3
+_LASTING_SHARE = 0.8
+"""Users or items are only missed in a feed where so many of them are usually known."""
+
+MAX_SWAPPED = Limit(
+    "max_swapped", 0.2, "How many more pairs, as a share, may be known with user and item exchanged."
+)
+MIN_KNOWN = Limit("min_known", 0.05, "The least number of known users or items, as a share of the usual.")
+
+
+@check(NewDelivery, "fail", MAX_SWAPPED)
+def swapped_ids(delivery: NewDelivery, max_swapped: float) -> Outcome:
+    """Both readings are tried, since users and items may be numbered alike."""
+    now = delivery.profile
+    if now.known_pairs is None or now.swapped_pairs is None or now.users < FEWEST / 2:
+        return not_made("there are too few users, or there is no live run")
+    figures = (
+        f"{now.known_pairs:.0%} of its pairs name a known user and item, "
+        f"and {now.swapped_pairs:.0%} would with the two columns exchanged"
+    )
+    return Outcome(now.swapped_pairs - now.known_pairs <= max_swapped, figures)
+
+
+@check(NewDelivery, "fail", MIN_KNOWN)
+def changed_user_ids(delivery: NewDelivery, min_known: float) -> Outcome:
+    """A campaign lowers the share of known users, and a quiet day their number. Other ids lower both."""
+    now = delivery.profile
+    past = [
+        ((profile.users - profile.new_users) * profile.scale, 1 - profile.new_users / profile.users)
+        for profile in delivery.past
+        if profile.new_users is not None and profile.users
+    ]
+    if now.new_users is None or not past:
+        return not_made("no earlier delivery of the feed was compared with a live run")
+    usual_count, usual_share = median(count for count, _ in past), median(share for _, share in past)
+    expected = min(usual_count, usual_share * now.users * now.scale)
+    if usual_share < _LOYAL_SHARE or expected < FEWEST / 2:
+        return not_made("too few of the feed's users come back")
+    known = (now.users - now.new_users) * now.scale
+    figures = f"{known:,.0f} of its users are known, where {expected:,.0f} were to be expected"
+    return Outcome(known >= min_known * expected, figures)
+
+
+@check(NewDelivery, "fail", MIN_KNOWN)
+def changed_item_ids(delivery: NewDelivery, min_known: float) -> Outcome:
+    now = delivery.profile
+    past = [profile.known_items for profile in delivery.past if profile.known_items is not None]
+    if now.known_items is None or not past or now.rows < FEWEST:
+        return not_made("there are too few rows, or no earlier delivery was compared with a live run")
+    if (usual := median(past)) < _LASTING_SHARE:
+        return not_made("the feed's items are short-lived")
+    figures = f"{now.known_items:.0%} of rows name a known item, against a usual {usual:.0%}"
+    return Outcome(now.known_items >= min_known * usual, figures)
