@@ -1,10 +1,15 @@
 """These helpers write small input files and read them back."""
 
+import io
 import math
+import re
+import shlex
+import zipfile
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import xlsxwriter
 
 from longtail.arrays import compacted
 from longtail.compute.cluster import Cluster
@@ -36,6 +41,34 @@ def text(rows=ROWS, header=HEADER, separator=","):
 def many(values, count=200):
     """Return rows of distinct pairs that go through `values` again and again."""
     return [(f"u{n // 10}", f"i{n % 10}", values[n % len(values)]) for n in range(count)]
+
+
+def zipped(members):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, member in members.items():
+            archive.writestr(name, member)
+    return content.getvalue()
+
+
+def workbook(sheets):
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content, {"in_memory": True, "default_date_format": "yyyy-mm-dd hh:mm"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 0, row)
+    return content.getvalue()
+
+
+def advice_of(refusal):
+    """Return the settings that a user gets by pasting the first choice for each doubt of a refusal."""
+    settings = {}
+    for doubt in str(refusal).split(". Also, "):
+        first = doubt.partition("; set ")[2].split(", or ")[0]
+        for name, value in re.findall(r"input\.(\w+)=('[^']*'|\S+)", first):
+            settings[name] = shlex.split(value)[0]
+    return settings
 
 
 def save(path, content):

@@ -169,7 +169,10 @@ def test_a_header_in_another_language(case, reader):
         case("chinese-header.csv")
     with pytest.raises(InputError, match="'行为类型' may hold events"):
         case("chinese-header.csv", user_column="用户ID", item_column="商品ID")
-    found = case("chinese-header.csv", user_column="用户ID", item_column="商品ID", value_column="行为类型")
+    told = {"user_column": "用户ID", "item_column": "商品ID", "value_column": "行为类型"}
+    with pytest.raises(InputError, match="'时间戳' may hold the events' times"):
+        case("chinese-header.csv", **told)
+    found = case("chinese-header.csv", time_column="时间戳", **told)
     assert [list(row[:2]) for row in found] == [row[:2] for row in cells("chinese-header.csv")[1:]]
 
 

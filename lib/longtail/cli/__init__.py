@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import io
 import sys
 from collections.abc import Sequence
 
@@ -22,6 +23,9 @@ for commands in (run.app, inspect.app, history.app, check.app, manage.app, scaff
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Ids and titles may have letters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with showing_log():
             app(arguments, prog_name="longtail")

@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+import tomli_w
 import typer
 
 from longtail.cli.options import Conf, Items, Set
@@ -27,4 +28,11 @@ def check(
     config = load_config(conf or [], assignments or [])
     report = check_inputs(ratings, items, users, config, spark_cluster(config.spark))
     print(*map(printable, report.lines), sep="\n")
+    if report.pins:
+        print("\n# To pin this reading, paste these lines into the conf file.")
+        print(
+            *map(printable, tomli_w.dumps({"input": report.pins}).replace("\t", "\\t").split("\n")),
+            sep="\n",
+            end="",
+        )
     raise typer.Exit(0 if report.usable else InputError.exit_code)

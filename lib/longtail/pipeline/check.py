@@ -22,8 +22,10 @@ from longtail.readers.ids import ids_matching
 from longtail.readers.infer.layout import Layout, Wide, blaming
 from longtail.readers.infer.names import listed
 from longtail.readers.infer.scale import Evidence, decide_feedback
-from longtail.readers.infer.values import weight_of
+from longtail.readers.infer.values import refuse_weightless, weight_of
 from longtail.readers.items import Kind, read_catalog, read_users, refuse_unmatched
+from longtail.readers.pins import pinned_settings
+from longtail.readers.reading import Reading
 from longtail.readers.settings import InputSettings
 from longtail.readers.survey import InputFile, is_query, source_name, survey
 from longtail.readers.tally import tally
@@ -38,6 +40,8 @@ _MEANINGS = {"presence": "none; each row is one interaction", "likes": "likes an
 class CheckReport:
     lines: list[str] = field(default_factory=list)
     usable: bool = True
+    pins: dict[str, object] = field(default_factory=dict)
+    """These `input.` settings pin the reading."""
 
     def add(self, label: str, text: str) -> None:
         self.lines.append(f"{label:<10}{text}")
@@ -52,13 +56,18 @@ class CheckReport:
 
 
 def check_inputs(
-    ratings: Sequence[str], items: str | None, users: str | None, config: Config, cluster: Cluster
+    ratings: Sequence[str],
+    items: str | None,
+    users: str | None,
+    config: Config,
+    cluster: Cluster,
+    kept: Sequence[Reading] = (),
 ) -> CheckReport:
     """Look at each input, even if another has a problem. Only a table or a query starts Spark."""
     report, events = CheckReport(), None
     with report.noting_problems(), ExitStack() as stack:
         paths = [stack.enter_context(as_files(source, cluster, SAMPLE_ROWS)) for source in ratings]
-        files = survey(paths, config.input)
+        files = survey(paths, config.input, kept=kept)
         queries = {path: source_name(s) for path, s in zip(paths, ratings, strict=True) if is_query(s)}
         for file in files[:_FILES_DESCRIBED]:
             report.add("file", queries.get(file.name.rpartition("/")[0], file.name))
@@ -87,13 +96,20 @@ def _describe(layout: Layout) -> Iterator[tuple[str, str]]:
         return
     labels = [repr(name) if name else f"column {index + 1}" for index, name in enumerate(table.header)]
     roles = {role: labels[index] for role, index in layout.roles.items()}
-    yield "user", roles.pop("user")
-    yield "item", roles.pop("item")
+    yield "user", roles.pop("user", "none; every row is a guest's")
+    yield (
+        "item",
+        roles.pop("item") + (f": lists, split at {layout.item_separator!r}" if layout.item_separator else ""),
+    )
     yield "value", f"{roles.pop('value')}: {meaning}" if "value" in roles else meaning
     form = next(iter(layout.time_patterns), "ISO 8601 or counted from 1970")
     yield "time", f"{roles.pop('time')}: {form}" if "time" in roles else "none"
+    if layout.reuses_order_ids:
+        roles["order"] += ": counted for each user or day"
     yield from roles.items()
-    if unused := [label for index, label in enumerate(labels) if index not in layout.roles.values()]:
+    if unused := [
+        label for index, label in enumerate(labels) if index not in layout.roles.values() and label != "'-'"
+    ]:
         yield "ignored", ", ".join(unused[:20]) + (", ..." if len(unused) > 20 else "")
 
 
@@ -147,6 +163,8 @@ def _examine(files: list[InputFile], settings: InputSettings, report: CheckRepor
         )
     if not len(good):
         raise InputError(f"{files[0].name}: has no usable ratings")
+    refuse_weightless(files[0].name, compact(good["event"]).dictionary.to_pylist(), settings)
+    report.pins = pinned_settings([file.layout for file in files if file.layout], feedback, settings)
     return good
 
 
@@ -168,7 +186,7 @@ def _counts(events: pa.Table, feedback: Feedback, settings: InputSettings) -> It
     }
     yield from ((label, f"{count:,}{unit}") for label, (count, unit) in counts.items() if count)
     named = pc.value_counts(events["event"].cast(pa.string())).sort("descending", by="counts").to_pylist()
-    for number, (name, count) in enumerate(one.values() for one in named[:20] if one["values"]):
+    for number, (name, count) in enumerate(pair.values() for pair in named[:20] if pair["values"]):
         yield "" if number else "events", f"{count:,} x {name}, weight {weight_of(name, settings):g}"
     times = pc.min_max(events["timestamp"].filter(pc.not_equal(events["timestamp"], NO_TIME))).as_py()
     if times["min"] is not None:

@@ -1,5 +1,6 @@
 """A file's rows are sorted into events and rejects."""
 
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,26 +13,33 @@ from longtail.arrays import one_chunk, to_numpy
 from longtail.errors import InputError
 from longtail.readers import limits
 from longtail.readers.formats.delimited import Delimited
-from longtail.readers.formats.table import Batch, Span, as_text, is_list
+from longtail.readers.formats.table import Batch, Span, as_text
 from longtail.readers.ids import check_length, encode_ids, ids_matching, without_point
+from longtail.readers.infer.item_lists import split_items
 from longtail.readers.infer.layout import Layout, Long, Wide, blaming
 from longtail.readers.infer.names import TOTALS
-from longtail.readers.infer.numbers import parse_numbers
-from longtail.readers.infer.times import UNREADABLE, parse_times
+from longtail.readers.infer.numbers import parse_amounts, parse_numbers
+from longtail.readers.infer.times import UNREADABLE, parse_times, with_clock
 from longtail.readers.infer.values import DEFAULT_EVENTS, RETURNS, word
-from longtail.times import NO_TIME
+from longtail.times import DAY, NO_TIME
 
 REJECTS = pa.schema({"row": pa.int64(), "reason": pa.string(), "text": pa.string(), "user_id": pa.string()})
 _TEXT_CHARACTERS = 1000
+# No time zone is a day ahead, and a slow clock on this machine gets a few hours more.
+_FUTURE_MILLISECONDS = 30 * 3_600_000
 _BLANK = r"^(\s*|NULL|\\N|__HIVE_DEFAULT_PARTITION__|\(not set\))$"
 _DAMAGED = r"""\x00|^"[^"]*$|^\[?\{["'].*[\]}]$"""
-_ABOUT_ITEMS = "|".join(name for name, weight in DEFAULT_EVENTS.items() if weight and name != "pageview")
+_ABOUT_ITEMS = "|".join(
+    name for name, weight in DEFAULT_EVENTS.items() if weight and not name.startswith("pageview")
+)
 
 
 @dataclass(frozen=True)
 class Cleaned:
     ratings: pa.Table
     """The columns are user_id, item_id, value, timestamp, event, order_id, event_id, title and row.
+
+    A file with prices also gives `price`: that of one unit, or NaN.
 
     A guest's id is "". A value is negative for a return and NaN if unrated, and has no event weight in it.
     """
@@ -78,27 +86,15 @@ def _ids(layout: Layout, column: pa.Array, blank: Sequence[str] = ()) -> pa.Dict
     return encode_ids(column, respell)
 
 
-def _one_row_per_item(layout: Long, batch: Batch) -> Batch:
-    """Give each element of a list of items its own row. Other lists go with it if they have its lengths."""
-    if not is_list((items := batch.columns[layout.roles["item"]]).type):
-        return batch
-    parents, sizes = pc.list_parent_indices(items), items.value_lengths()
-    columns = {
-        index: column.flatten()
-        if is_list(column.type) and column.value_lengths() == sizes
-        else column.take(parents)
-        for index, column in batch.columns.items()
-    }
-    return replace(batch, columns=columns, rows=batch.rows[to_numpy(parents)])
-
-
 def _clean_long(layout: Long, batch: Batch, ends_file: bool) -> Cleaned:
-    batch = _one_row_per_item(layout, batch)
-    count, rule, raw = (
-        len(batch.rows),
-        layout.rule,
-        {role: batch.columns[i] for role, i in layout.roles.items()},
-    )
+    item = layout.roles["item"]
+    if layout.item_separator:
+        batch = replace(
+            batch, columns=batch.columns | {item: split_items(batch.columns[item], layout.item_separator)}
+        )
+    batch = batch.along(item)
+    count, rule = len(batch.rows), layout.rule
+    raw = {"user": pa.repeat("", count)} | {role: batch.columns[i] for role, i in layout.roles.items()}
     users, items = _ids(layout, raw["user"], layout.guests), _ids(layout, raw["item"])
     if "session" in raw:
         sessions = pc.replace_substring_regex(
@@ -106,6 +102,8 @@ def _clean_long(layout: Long, batch: Batch, ends_file: bool) -> Cleaned:
         )
         users = encode_ids(pc.if_else(ids_matching(users, "^$"), sessions, as_text(users)))
     times = parse_times(raw["time"], layout.time_patterns) if "time" in raw else np.full(count, NO_TIME)
+    if "clock" in raw:
+        times = with_clock(times, raw["clock"])
     events = {"user_id": users, "item_id": items, "value": np.ones(count, np.float32), "timestamp": times}
     no_item, no_value, faults = ids_matching(items, "^$"), np.ones(count, bool), _id_faults(users, items)
     ignored = np.zeros(count, bool)
@@ -128,6 +126,7 @@ def _clean_long(layout: Long, batch: Batch, ends_file: bool) -> Cleaned:
         faults |= {"no value": no_value & unreadable, rule.complaint: unreadable}
         events["value"] = np.where(unrated, np.float32("nan"), values)
     faults["unreadable time (input.time_format)"] = times == UNREADABLE
+    faults["the time is in the future"] = times > time.time() * 1000 + _FUTURE_MILLISECONDS
     guests_without_item = no_item & ids_matching(users, "^$")
     ignored |= guests_without_item & no_value & (times == NO_TIME)
     ignored[_repeated_headers(layout, batch, users, items)] = True
@@ -135,12 +134,30 @@ def _clean_long(layout: Long, batch: Batch, ends_file: bool) -> Cleaned:
         faults |= _last_row_faults(layout, batch, ignored | guests_without_item)
     if "order" in raw:
         events["order_id"] = _ids(layout, raw["order"])
+        if layout.reuses_order_ids:
+            events["order_id"] = _own_order_ids(events["order_id"], users, times)
+    if raw.keys() & {"price", "total"}:
+        events["price"] = _unit_prices(layout, raw, events["value"])
     if "event_id" in raw:
         events["event_id"] = as_text(_ids(layout, raw["event_id"]))
     if "title" in raw:
         events["title"] = encode_ids(pc.utf8_slice_codeunits(as_text(raw["title"]), 0, _TEXT_CHARACTERS))
     shown = [raw[role] for role in ("user", "item", "value", "time") if role in raw]
     return _sort_out(batch, events, batch.rows, ignored, faults, lambda bad: [c.take(bad) for c in shown])
+
+
+def _own_order_ids(orders: pa.Array, users: pa.Array, times: np.ndarray) -> pa.Array:
+    """Tell apart the orders that share a number, by their user and their day."""
+    days = pa.array(np.where(times > UNREADABLE, times // DAY, 0))
+    return encode_ids(pc.if_else(ids_matching(orders, "^$"), "", joined([orders, days, users])))
+
+
+def _unit_prices(layout: Long, raw: dict[str, pa.Array], values: np.ndarray) -> np.ndarray:
+    """A price that cannot be read is NaN, and costs no event. A return has its purchase's price."""
+    amounts = np.abs(parse_amounts(as_text(raw.get("price", raw.get("total"))), layout.rule.decimal))
+    if "price" not in raw and layout.rule.meaning in ("counts", "events", "numbers"):
+        amounts = amounts / np.where(values == 0, np.nan, np.abs(values))
+    return np.where(amounts < 1e30, amounts, np.nan).astype(np.float32)
 
 
 def _id_faults(users: pa.Array, items: pa.Array) -> dict[str, np.ndarray]:
@@ -154,7 +171,11 @@ def _id_faults(users: pa.Array, items: pa.Array) -> dict[str, np.ndarray]:
 def _repeated_headers(layout: Long, batch: Batch, users: pa.Array, items: pa.Array) -> np.ndarray:
     """Files joined end to end repeat their header. In another order, the rows below it would be misread."""
     header, found = layout.table.names, np.ones(len(batch.rows), bool)
-    own = [ids for ids, role in ((users, "user"), (items, "item")) if layout.roles[role] < len(header)]
+    own = [
+        ids
+        for ids, role in ((users, "user"), (items, "item"))
+        if layout.roles.get(role, len(header)) < len(header)
+    ]
     if not isinstance(layout.table, Delimited) or not any(header) or not own:
         return np.empty(0, int)
     labels = pa.array([mark + name for name in header if name for mark in ("", "\ufeff")])

@@ -4,7 +4,7 @@ import logging
 import re
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,9 +15,9 @@ from longtail.compute.frames import write_frame
 from longtail.errors import InputError
 from longtail.lake.location import Location
 from longtail.readers.files import find_files
-from longtail.readers.infer.layout import find_layout
+from longtail.readers.reading import Reading
 from longtail.readers.settings import InputSettings
-from longtail.readers.survey import InputFile, is_query, source_name
+from longtail.readers.survey import InputFile, find_layouts, is_query, source_name
 
 _MISSING_CLASS = re.compile(r"(?:ClassNotFoundException|Failed to find the data source): ([\w.$]*\w)")
 # Spark 3.5 wraps the error of a task that writes in one of its own, which says nothing.
@@ -54,7 +54,11 @@ def _from_pandas(frame: Any) -> pa.Table:
 
 
 def query_files(
-    cluster: Cluster, source: InputFile, settings: InputSettings, folder: Location
+    cluster: Cluster,
+    source: InputFile,
+    settings: InputSettings,
+    folder: Location,
+    kept: Sequence[Reading] = (),
 ) -> list[InputFile]:
     """Run a `table:` or `sql:` source into files under `folder`."""
     assert source.query
@@ -62,9 +66,9 @@ def query_files(
         written = frame_source(frame, folder)
     with _renaming(written, source.name):
         kind = source.query.partition(":")[0]
-        return [
-            InputFile(source.name, found, find_layout(found, settings), kind) for found in find_files(written)
-        ]
+        files = find_files(written)
+        layouts = find_layouts(files, settings, kept)
+        return [InputFile(source.name, found, layouts[found.location], kind) for found in files]
 
 
 @contextmanager

@@ -23,7 +23,7 @@ from longtail.readers.tables.iceberg import (
 )
 
 _WILDCARD = re.compile(r"[*?\[]")
-_NOT_DATA = re.compile(
+NOT_DATA = re.compile(
     r"^[._~]|^(readme|licen[cs]e)\b|(\.(md|crc|tmp|part|partial|done)|~|\._copying_)$", re.I
 )
 _RANDOM = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=\d*[a-f])[0-9a-f]{16,}", re.I)
@@ -92,7 +92,7 @@ def _walk(
     if deep:
         yield from _walk(root, place, info, pattern[1:], logs)
     for name, entry in entries.items():
-        if not _NOT_DATA.search(name) and (not pattern or fnmatchcase(name, pattern[0])):
+        if not NOT_DATA.search(name) and (not pattern or fnmatchcase(name, pattern[0])):
             yield from _walk(root, place / name, entry, pattern if deep else pattern[1:], logs)
 
 

@@ -8,3 +8,5 @@ BAD_ROWS = 200_000
 USER_ROWS = 5_000_000
 BATCH_BYTES = 1 << 30
 """One column of a batch of Parquet rows may unpack to this size."""
+WHOLE_FILE_BYTES = 128 << 20
+"""A workbook or a JSON array is read whole."""

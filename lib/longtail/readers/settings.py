@@ -51,6 +51,9 @@ class FileSettings(Section):
     """Of text files, such as `latin-1` or `utf-16`."""
     header: bool | None = None
     """Whether a row of column names comes first. Unset: worked out from each file."""
+    member: str | None = None
+    """The files of a zip archive or the sheets of a workbook to read, such as `ratings.csv`. Unset: all
+    that have a known header, if they are alike."""
     decimal: Literal["point", "comma"] | None = None
     """The decimal mark. Needed only for numbers such as `1,234`, which can be read both ways."""
     float_ids: Literal["keep", "integer"] | None = None
@@ -63,17 +66,27 @@ class InputSettings(FileSettings):
     columns: Names = ()
     """Each column's name, for files that do not name them: `user,item,rating,timestamp`. `-` skips one."""
     user_column: str | None = None
-    """The column of user ids. Unset: found by its name."""
+    """The column of user ids, or `none` if all are guests. Unset: found by its name."""
     item_column: str | None = None
     """The column of item ids. Unset: found by its name."""
     value_column: str | None = None
     """The column of ratings, likes, counts or event names, or `none`. Unset: found by its name."""
     time_column: str | None = None
     """The column of timestamps, or `none`. Unset: found by its name."""
+    clock_column: str | None = None
+    """The column of times of day beside a column of dates, or `none`. Unset: found by its name."""
     quantity_column: str | None = None
     """The column of quantities beside event names, or `none`. Unset: found by its name."""
     order_column: str | None = None
     """The column of order ids, or `none`. Unset: found by its name."""
+    order_ids: Literal["unique", "reused"] | None = None
+    """`reused` if order numbers start again for each customer or day. Unset: worked out from the data."""
+    price_column: str | None = None
+    """The column of unit prices, or `none`. Unset: found by its name."""
+    total_column: str | None = None
+    """The column of price times quantity, in place of unit prices. Unset: found by its name."""
+    item_separator: Annotated[str, AfterValidator(_separator)] | None = None
+    """Between the items of one cell, such as `space` or `|`, or `none`. Unset: worked out from the data."""
     event_id_column: str | None = None
     """The column of event ids, or `none`. Unset: found by its name."""
     title_column: str | None = None
@@ -94,8 +107,9 @@ class InputSettings(FileSettings):
         default_factory=dict
     )
     """Event weights, such as `view:1,purchase:5,hide:-1,*:0`. Below 0 is a dislike, and `*` is any other."""
-    layout: Literal["long", "users_by_items", "items_by_users"] | None = None
-    """`long` has a row per rating; the others are matrices, rows by columns. Unset: from the header."""
+    layout: Literal["long", "baskets", "user_lists", "users_by_items", "items_by_users"] | None = None
+    """`long` has a row per event. `baskets` has an order's items on each line, and `user_lists` a user and
+    their items. The others are matrices, rows by columns. Unset: worked out from each file."""
     row_labels: bool | None = None
     """Whether a matrix's first column holds ids. Unset: worked out from each file."""
     zero_unrated: bool | None = None

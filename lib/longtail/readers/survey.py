@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import date
 
@@ -10,9 +9,12 @@ from longtail.errors import InputError
 from longtail.lake.location import Location
 from longtail.readers.files import Found, find_files
 from longtail.readers.infer.layout import Layout, find_layout
+from longtail.readers.reading import Reading, with_reading
 from longtail.readers.settings import InputSettings
 from longtail.readers.tables.iceberg import CATALOG_SOURCE
 from longtail.readers.tables.layouts import table_layouts
+
+_MOST_FAILURES = 20
 
 
 @dataclass(frozen=True)
@@ -41,27 +43,67 @@ def source_name(source: str) -> str:
     return source if is_query(source) or source.startswith(CATALOG_SOURCE) else str(Location.parse(source))
 
 
-def survey(sources: Sequence[str], settings: InputSettings, until: date | None = None) -> list[InputFile]:
-    """Return the files of `sources`. One that is dated after `until` counts only if its rows have times."""
+def survey(
+    sources: Sequence[str], settings: InputSettings, until: date | None = None, kept: Sequence[Reading] = ()
+) -> list[InputFile]:
+    """Return the files of `sources`. One that is dated after `until` counts only if its rows have times.
+
+    All files of a layout are read alike: by its `kept` reading, or else as its largest file shows.
+    """
     if not sources:
         raise InputError("no ratings were given; name a file, a folder or a glob")
+    listed = {source: [] if is_query(source) else find_files(source) for source in sources}
+    plain = {found.location: found for own in listed.values() for found in own if not found.table}
+    layouts = find_layouts(list(plain.values()), settings, kept, until)
     files: dict[str, InputFile] = {}
-    for source in sources:
+    for source, own in listed.items():
         if is_query(source):
             files[source_name(source)] = InputFile(source_name(source), query=source)
-            continue
-        of_tables = table_layouts(listed := find_files(source), settings)
-        for found in listed:
-            later = until and found.day and found.day > until
-            # A later day's file may be half written, which is no fault of this day's run.
-            with suppress(InputError) if later else nullcontext():
-                layout = of_tables[found.location] if found.table else find_layout(found, settings)
-                file = InputFile(str(found.location), found, layout)
-                if file.timed or not later:
-                    files.setdefault(file.name, file)
+        layouts |= table_layouts(own, settings, kept)
+        for found in (found for found in own if found.location in layouts):
+            file = InputFile(str(found.location), found, layouts[found.location])
+            if file.timed or not _is_later(found, until):
+                files.setdefault(file.name, file)
     if not files:
         raise InputError(f"{sources[0]}: every file is dated after {until}; give a later --date")
     if not any(file.layout or file.query for file in files.values()):
         others = f", and so are the other {len(files) - 1} files" if len(files) > 1 else ""
         raise InputError(f"{next(iter(files))}: is empty of ratings{others}")
     return list(files.values())
+
+
+def find_layouts(
+    files: Sequence[Found], settings: InputSettings, kept: Sequence[Reading], until: date | None = None
+) -> dict[Location, Layout | None]:
+    layouts, readings = dict[Location, Layout | None](), list(kept)
+    waiting = sorted(files, key=lambda found: (_is_later(found, until), -found.size))
+    while True:
+        failures: dict[Found, InputError] = {}
+        for found in waiting:
+            try:
+                layouts[found.location] = layout = find_layout(found, settings, readings)
+            except InputError as error:
+                # A later day's file may be half written, which is no fault of this day's run.
+                failures |= {} if _is_later(found, until) else {found: error}
+                if len(failures) > _MOST_FAILURES:
+                    raise next(iter(failures.values())) from None
+            else:
+                readings = with_reading(readings, getattr(layout, "reading", None))
+        if not failures:
+            return layouts
+        if len(failures) == len(waiting):
+            raise next(iter(failures.values()))
+        # A smaller file may have settled what these left open, such as whether the day comes first.
+        waiting = list(failures)
+
+
+def readings_after(kept: Sequence[Reading], files: Sequence[InputFile]) -> list[Reading]:
+    """Return the readings that a lake keeps once it has taken these files."""
+    readings = list(kept)
+    for file in sorted(files, key=lambda file: -file.found.size if file.found else 0):
+        readings = with_reading(readings, getattr(file.layout, "reading", None))
+    return readings
+
+
+def _is_later(found: Found, until: date | None) -> bool:
+    return bool(until and found.day and found.day > until)

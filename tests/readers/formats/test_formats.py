@@ -8,7 +8,7 @@ import pytest
 
 from longtail.errors import InputError
 from longtail.readers import limits
-from tests.readers.reading import CLEAN, HEADER, ROWS, many, text
+from tests.readers.reading import CLEAN, HEADER, ROWS, many, text, workbook, zipped
 
 RECORDS = [dict(zip(HEADER.split(","), row, strict=True)) for row in ROWS]
 JSON_LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
@@ -49,6 +49,26 @@ FORMS = {
     "JSON lines, BOM and blanks": "\ufeff" + JSON_LINES.replace("\n", "\r\n\r\n"),
     "JSON lines, gzip": gzip.compress(JSON_LINES.encode()),
     "JSON lines, types drift": JSON_LINES.replace('"2"', "2").replace("5.0", '"5"'),
+    "JSON array": json.dumps(RECORDS),
+    "JSON array, indented and packed": gzip.compress(json.dumps(RECORDS, indent=2).encode()),
+    "JSON array in an object": json.dumps({"count": 4, "data": RECORDS}, indent=1),
+    "zip": zipped({"README.txt": "Ratings, of March", "data/ratings.csv": text(), "__MACOSX/x": "\0"}),
+    "zip of daily files": zipped({"1.csv": text(ROWS[:1]).rstrip(), "2.csv": text(ROWS[1:])}),
+    "zip of JSON lines": zipped({"ratings.jsonl": JSON_LINES}),
+    "workbook": workbook(
+        {"Notes": [["Made on Monday"]], "Data": [["Our ratings"], [], HEADER.split(","), *ROWS]}
+    ),
+    "workbook with dates": workbook(
+        {
+            "Data": [
+                HEADER.split(","),
+                *((int(u), int(i), r, pd.Timestamp(t, unit="s")) for u, i, r, t in ROWS),
+            ]
+        }
+    ),
+    "workbook, a sheet a year": workbook(
+        {"a": [HEADER.split(","), *ROWS[:2]], "b": [HEADER.split(","), *ROWS[2:]]}
+    ),
     "Parquet": pa.Table.from_pylist(RECORDS),
 }
 
@@ -81,7 +101,7 @@ def test_a_stated_separator_is_used(read):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (json.dumps(RECORDS), "one JSON array"),
+        (json.dumps(RECORDS)[:-9], "truncated or damaged JSON"),
         (b"PK\x03\x04 rest of a workbook", "workbook"),
         ("<html><body>Error 503</body></html>", "a web page"),
         (gzip.compress(text(many([1, 5]), "user,item,rating").encode())[:-30], "truncated"),
@@ -111,3 +131,22 @@ def test_a_cut_off_last_row_is_rejected(read, reader, cut):
 def test_a_cut_off_json_line_is_rejected(read, reader):
     assert read((JSON_LINES * 10)[:-8]) == (CLEAN * 10)[:-1]
     assert [(r["row"], r["reason"]) for r in reader.rejects] == [(40, "not a JSON object")]
+
+
+def test_an_archive_of_several_tables_needs_its_member(read):
+    content = zipped({"ml/ratings.csv": text(), "ml/tags.csv": "user,item,tag\n1,2,funny\n"})
+    with pytest.raises(InputError, match=r"'ml/ratings.csv', 'ml/tags.csv'; set input\.member"):
+        read(content)
+    assert read(content, member="ratings.csv") == CLEAN
+
+
+def test_a_damaged_member_is_not_skipped(read):
+    with pytest.raises(InputError, match=r"input\.encoding.*member '2.csv'"):
+        read(zipped({"1.csv": text(), "2.csv": (text() + "Zoë,1,1,1").encode("latin-1")}))
+
+
+@pytest.mark.parametrize("form", ["JSON array", "workbook"])
+def test_a_file_that_is_read_whole_has_a_limit(read, monkeypatch, form):
+    monkeypatch.setattr(limits, "WHOLE_FILE_BYTES", 100)
+    with pytest.raises(InputError, match="past the limit of"):
+        read(FORMS[form])

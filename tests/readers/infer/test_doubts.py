@@ -9,11 +9,19 @@ ROWS = range(100)
 @pytest.mark.parametrize(
     ("rows", "header", "cause"),
     [
-        ([(n // 3, 1 + n % 5) for n in ROWS], None, "the items in column 2 look like stars"),
-        ([(n // 3, 1 + n % 5, 100 + n % 17) for n in ROWS], None, "look like stars"),
-        ([(n // 3, 5000 + n) for n in ROWS], "user_id,line_id", "'line_id' has another item on every row"),
+        ([(n // 3, 1 + n % 5) for n in ROWS], None, "column 2, looks like stars"),
+        (
+            [(n // 3, 1 + n % 5, 100 + n % 17) for n in ROWS],
+            None,
+            "looks like stars; set input.columns=user,rating,item",
+        ),
+        ([(n // 3, 5000 + n) for n in ROWS], "user_id,line_id", "'line_id', has another item on every row"),
         ([(n // 3, "") for n in ROWS], "user_id,item_id", "the item column, 'item_id', is empty"),
-        ([("NULL", n % 7) for n in ROWS], "user_id,item_id", "the user column 'user_id' is empty"),
+        (
+            [("NULL", n % 7, n // 3) for n in ROWS],
+            "user_id,item_id,session_id",
+            "the user column 'user_id' is empty",
+        ),
         ([(f"sku{n % 7}", f"c{n % 30}@example.org") for n in ROWS], None, "input.columns=item,user$"),
         ([(n, 1, ("yes", "no")[n % 2]) for n in ROWS], "user,item,enjoyed", "'enjoyed' may hold likes"),
         (
@@ -36,7 +44,7 @@ def test_one_refusal_lists_all_that_is_unsettled(read):
     content = text([("7.0", 1, 2, "Big Wave", "01/02/2024")] * 3, "user,movie_id,book_id,event,date")
     with pytest.raises(InputError) as refusal:
         read(content)
-    settings = {"item_column": "movie_id", "events": "Big Wave:0", "time_format": "%d/%m/%Y"}
+    settings = {"item_column": "movie_id", "events": "Big Wave:1", "time_format": "%d/%m/%Y"}
     assert all(f"input.{name}={value!r}" in str(refusal.value) for name, value in settings.items())
     assert "input.float_ids=integer" in str(refusal.value)
     assert read(content, float_ids="integer", **settings)[0] == ("7", "1", 1, 1_706_745_600_000)

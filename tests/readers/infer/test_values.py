@@ -74,7 +74,7 @@ def test_weights_are_no_part_of_how_a_file_is_read(write):
 @pytest.mark.parametrize("above", [0, 5000])
 def test_frequent_unknown_events_are_refused_with_a_setting_that_works(read, above):
     content = text([*many(["view"], above), *many(["view", "Big Wave"], 1000)], "user,item,event_type")
-    with pytest.raises(InputError, match=r"'Big Wave' have no weight; set input.events='view:1,Big Wave:0'"):
+    with pytest.raises(InputError, match=r"'Big Wave' have no weight; set input.events='view:1,Big Wave:1'"):
         read(content)
     assert len(read(content, events="view:1,Big Wave:0")) == len(read(content, events="*:1")) == above + 1000
 

@@ -26,8 +26,7 @@ class Delimited(Table):
     @property
     def description(self) -> str:
         separator = {"\t": "tabs", " ": "spaces"}.get(self.separator, repr(self.separator))
-        packing = f", {self.file.compression}" if self.file.compression else ""
-        return f"{self.file.encoding} text{packing}, separated by {separator}, data from row {self.skip + 1}"
+        return f"{self.file.description}, separated by {separator}, data from row {self.skip + 1}"
 
     def spans(self) -> Sequence[Span | None]:
         return self.file.spans(self.separator)

@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from longtail.arrays import one_chunk
+from longtail.arrays import one_chunk, to_numpy
 from longtail.lake.location import Location
 
 PIECE_BYTES = 64 << 20
@@ -35,6 +35,19 @@ class Batch:
     malformed: list[Malformed] = field(default_factory=list)
     ends_text: bool = False
     lacks_line_break: bool = False
+
+    def along(self, index: int, most: int | None = None) -> "Batch":
+        """Give each element of a list its own row. Other lists go with it if they have its lengths."""
+        if not is_list((lists := self.columns[index]).type):
+            return self
+        parents, sizes = pc.list_parent_indices(lists)[:most], lists.value_lengths()
+        columns = {
+            position: column.flatten()[:most]
+            if is_list(column.type) and column.value_lengths() == sizes
+            else column.take(parents)
+            for position, column in self.columns.items()
+        }
+        return replace(self, columns=columns, rows=self.rows[to_numpy(parents)])
 
 
 @dataclass(frozen=True)
@@ -70,11 +83,19 @@ class Table(ABC):
                     batch.columns[index] = pa.repeat(value, len(batch.rows))
             yield batch
 
-    def sample(self, rows: int = SAMPLE_ROWS) -> list[Row]:
-        """Return the first rows that are not blank, as text. Of a list, only the first element shows."""
+    def sample(self, rows: int = SAMPLE_ROWS, along: int | None = None) -> list[Row]:
+        """Return the first rows that are not blank, as text.
+
+        Of a list, only the first element shows, unless the rows go `along` that list or one of its lengths.
+        """
         found: list[Row] = []
         for batch in self.batches(range(len(self.header)), small=rows <= SAMPLE_ROWS):
-            columns = [batch.columns[index][:rows] for index in range(len(self.header))]
+            batch = replace(
+                batch, columns={i: c[:rows] for i, c in batch.columns.items()}, rows=batch.rows[:rows]
+            )
+            if along is not None and len((spread := batch.along(along, rows)).rows):
+                batch = spread
+            columns = [batch.columns[index] for index in range(len(self.header))]
             firsts = (pc.list_slice(column, 0, 1) if is_list(column.type) else column for column in columns)
             cells = [pc.utf8_slice_codeunits(as_text(c).fill_null(""), 0, 300).to_pylist() for c in firsts]
             found += (list(row) for row in zip(*cells, strict=True) if any(row[: len(self.names)]))

@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -32,6 +33,10 @@ class TextFile:
     section: str | None
     """Messages name this group of settings. It is None if the file has no settings."""
 
+    @property
+    def description(self) -> str:
+        return f"{self.encoding} text" + (f", {self.compression}" if self.compression else "")
+
     def wrong_encoding(self) -> InputError:
         advice = f"set {self.section}.encoding, for example to latin-1, cp1252 or utf-16"
         return InputError(
@@ -51,12 +56,8 @@ class TextFile:
         self, separator: str | None = None, span: Span | None = None, size: int | None = None
     ) -> Iterator[TextChunk]:
         """Yield valid UTF-8. Given a separator, each chunk is what `regular_csv` makes of it."""
-        try:
+        with self._blaming():
             yield from self._chunks(separator, span, size or CHUNK_BYTES)
-        except UnicodeError:
-            raise self.wrong_encoding() from None
-        except (OSError, pa.ArrowInvalid) as error:
-            raise InputError(f"{self.location}: is truncated, damaged or unreadable: {error}") from None
 
     def _chunks(self, separator: str | None, span: Span | None, size: int) -> Iterator[TextChunk]:
         position, stop = span or (0, 1 << 62)
@@ -80,13 +81,32 @@ class TextFile:
                 if text:
                     yield TextChunk(text, position - len(pending), not ahead)
 
-    def _open(self, start: int) -> pa.NativeFile:
+    def start(self) -> bytes:
+        """Return the first bytes, which may be part of a line of any length."""
+        with self._blaming(), self._open(0) as stream:
+            return bytes(stream.read(SAMPLE_BYTES)).removeprefix(codecs.BOM_UTF8)
+
+    @contextmanager
+    def _blaming(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeError:
+            raise self.wrong_encoding() from None
+        except (OSError, pa.ArrowInvalid) as error:
+            raise InputError(f"{self.location}: is truncated, damaged or unreadable: {error}") from None
+
+    @contextmanager
+    def _open(self, start: int) -> Iterator[pa.NativeFile]:
         filesystem, path = self.location.filesystem, self.location.native_path
         if start:
-            file = filesystem.open_input_file(path)
-            file.seek(start)
-            return file
-        stream = filesystem.open_input_stream(path, compression=self.compression)
+            with filesystem.open_input_file(path) as file:
+                file.seek(start)
+                yield file
+        else:
+            with filesystem.open_input_stream(path, compression=self.compression) as stream:
+                yield self._as_utf8(stream)
+
+    def _as_utf8(self, stream: pa.NativeFile) -> pa.NativeFile:
         return stream if self._utf8 else pa.transcoding_input_stream(stream, self.encoding, "utf-8")
 
     def _check_lines(self, raw: bytes) -> None:

@@ -15,12 +15,16 @@ _ITEMS += "|content|business|restaurant|recipe|course|app|post|place|hotel|beer|
 _EVENTS = "event|rating|rated|review|order|purchase|invoice|transaction"
 _COUNTED = "play|listen|view|click|purchase|visit|order|watch|download|interaction|event"
 
-_USER_NAMES = (f"(?:{_USERS})name|email", f"(?:{_USERS})?email(?:address)?")
+EMAIL = f"(?:{_USERS}|billing|contact)?email(?:address)?"
+LASTING_USER = f"(?:{_USERS})(?:unique|master|global){_ID}|(?:unique|master|global)(?:{_USERS}){_ID}"
+_USER_NAMES = (f"(?:{_USERS})name|email", EMAIL, LASTING_USER)
 USER = (f"user{_ID}", f"(?:{_USERS}){_ID}|uid", "users?", f"(?:{_USERS})s?", *_USER_NAMES)
 SESSION = ("(?:userpseudo|anonymous|distinct|cookie|fullvisitor)id", f"(?:user)?session{_ID}?")
-_CODES = "isbn(?:1[03])?|(?:parent)?asin|(?:lineitem|variant|product|item)?sku|ean|upc"
-ITEM = (f"item{_ID}", f"(?:{_ITEMS}){_ID}|iid", "items?", _CODES, f"(?:{_ITEMS})s?")
+_CODES = "isbn(?:1[03])?|(?:parent)?asin|(?:lineitem|variant|product|item)?skus?|ean|upc"
+ITEM = (f"item{_ID}", f"(?:{_ITEMS}){_ID}|iid", "items?", _CODES, f"(?:{_ITEMS})(?:s|list)?")
 ITEM_NAME = (f"(?:{_ITEMS}|lineitem)(?:name|title)",)
+SURE_ITEM = (*ITEM[:4], "products?", *ITEM_NAME)
+ITEM_LIST = f"(?:{_ITEMS}|sku)(?:s|ids|list|codes)"
 _NOT_ITEMS = "order|session|transaction|event|row|rating|review|invoice|store|category|pa|device|message|anon"
 OTHER_ID = (rf"(?!{_NOT_ITEMS})\w{{2,}}id",)
 TITLE = ("title", *ITEM_NAME, "name", "(?:primary|original|display)(?:title|name)|label")
@@ -28,7 +32,7 @@ RATING = f"(?:{_USERS}|{_ITEMS}|review|star|my|your|overall)?(?:ratings?|score|s
 RATING += "|overall|grade|rate"
 LIKE = "(?:is)?(?:liked?|likes|thumbs?(?:up)?|vote|votedup|recommended|reaction)"
 EVENT = "(?:event|action|behaviou?r|interaction|activity)(?:type|name)?"
-QUANTITY = "(?:lineitem|item|product|order)?(?:quantity|qty)(?:ordered)?"
+QUANTITY = "(?:lineitem|item|product|order|sales)?(?:quantity|qty|units)(?:ordered|purchased|sold|bought)?"
 COUNT = (
     f"(?:n|num|total)?(?:(?:{_COUNTED})(?:s|counts?|time)|counts?|cnt|{QUANTITY}|weight|frequency|freq)"
     "|(?:hours|minutes|seconds|ms|times)(?:played|watched)?|clicked|purchased|bought|viewed|watched|played"
@@ -36,26 +40,26 @@ COUNT = (
 )
 VALUE = ("ratings?", RATING, LIKE, EVENT, COUNT, "(?:event)?value|feedback|preference|pref")
 TIME = ("timestamps?(?:ms|s|utc)?", "ts|datetime|(?:unix|epoch)(?:review)?(?:time|timestamp)?(?:ms|s)?")
-_DATED = (f"(?:{_EVENTS})(?:timestamp|datetime|ts|at)", f"(?:{_EVENTS})(?:time|date|on)", "date|time")
-_ANY_TIME = r"(?!.*(?:birth|release|signup|join|regist|publi|expir|ship|deliver|play|watchtime))"
-_ANY_TIME += r"(?:\w*(?:timestamp|time|date|edat|edon)(?:ms|utc)?|when|day|dt|created|tdat)"
-
-KNOWN_COLUMNS = (
-    # The rows are tried in order. A column must match one by its name and by its content.
-    ("user", USER, "any"),
-    ("user", SESSION, "any"),
-    ("item", (*ITEM, *ITEM_NAME), "any"),
-    ("value", VALUE, "any"),
-    ("value", ("type|kind|label|status",), "events"),
-    ("time", TIME, "any"),
-    ("time", (*_DATED, "created(?:at|on)?", _ANY_TIME), "times"),
-    ("time", _DATED, "any"),
-    ("item", OTHER_ID, "any"),
-    ("quantity", (QUANTITY,), "any"),
-    ("order", ("orderid", f"(?:order|invoice|transaction|basket|receipt){_ID}|invoice|basket"), "any"),
-    ("order", ("name|order",), "order numbers"),
-    ("event_id", ("(?:event|message|insert)(?:id|uuid)",), "unique"),
-    ("title", (*ITEM_NAME, "(?:item|product)?description|title"), "any"),
+DATED = (f"(?:{_EVENTS})(?:timestamp|datetime|ts|at)", f"(?:{_EVENTS})(?:time|date|on)", "date|time")
+OTHER_TIME = r".*(?:birth|release|signup|join|regist|publi|expir|ship|deliver).*"
+_ANY_TIME = rf"(?!{OTHER_TIME})(?:\w*(?:timestamp|time|date|edat|edon)(?:ms|utc)?|when|day|dt|created|tdat)"
+LIKELY_TIME = (*DATED, "created(?:at|on)?", _ANY_TIME)
+DURATION = r"\w*(?:duration|length|elapsed|spent|(?:play|watch|run|dwell|wait|lead)time)\w*"
+CLOCK = rf"(?!{DURATION})\w*(?:time|clock|hour)(?:ofday|utc|local)?"
+ANY_ID = rf"\w*(?:{_ID}|ref|reference)"
+_ORDERS = "order|invoice|transaction|trans|txn|basket|receipt|ticket|bill|sales?|checkout"
+ORDER = (
+    "orderid",
+    f"(?:sales|purchase|amazon|web)?(?:{_ORDERS})(?:{_ID}|ref|reference)|invoice|basket",
+    f"name|{_ORDERS}",
+)
+"""The last of these are vague, and hold orders only if their shape says so."""
+EVENT_ID = "(?:event|message|insert)(?:id|uuid)"
+EVENT_TITLE = (*ITEM_NAME, "(?:item|product)?description|title")
+EVENT_KIND = "(?:transaction|txn|record|row|log)?(?:type|kind)|verb|operation"
+KIND = f"{EVENT_KIND}|label|status"
+LINE_TOTAL = (
+    "(?:line|item|row|net|gross|sales?)?(?:total|amount|revenue|sales|subtotal)(?:price|value)?|salesvalue"
 )
 _PRICED = "(?:lineitem|item|product|variant|sales?|selling|retail|list|regular)?"
 PRICE = (f"{_PRICED}(?:unitprice|price(?:each|perunit))", "price", f"{_PRICED}price(?:usd|eur|gbp)?")
@@ -67,12 +71,13 @@ STOCK = (
     r"\w*(?:availab|stock|inventory|onhand|soldout|discontinued)\w*|(?:is)?active|quantity|qty|units(?:left)?"
 )
 RESPONDENT = "(?:your|full)?name|email(?:address)?"
-REVIEW = "text|body|comments?|review(?:text|body)?"
 TOTALS = ("total", "totals", "grand total")
 """A spreadsheet's last row may start with one of these."""
 ROW_NUMBER = r"|index|unnamed0|indexlevel0|c0"
-NOT_A_RATING = rf"{ROW_NUMBER}|\w*(?:{_ID}|price|cost|amount|total|age|year|month|day|hour|discount|position)"
-_NESTING = re.compile(r"\.(?=\w)")
+MEASURE = r"\w*(?:price|cost|amount|total|age|year|month|day|hour|discount|position)"
+NOT_A_RATING = rf"{ROW_NUMBER}|{ANY_ID}|{MEASURE}"
+ANY_ROLE = (*USER, *SESSION, *ITEM, *ITEM_NAME, *VALUE, *TIME, *DATED, *ORDER)
+_NESTING = re.compile(r"\.(?=[\w$])")
 
 
 @lru_cache(1 << 14)

@@ -60,3 +60,10 @@ def two_way_number(text: pa.Array, marks: str) -> str | None:
     """Return a number in which one of `marks` may set off either decimals or thousands."""
     found = text.filter(matches(text, rf"^\s*[+-]?[1-9]\d{{0,2}}[{marks}]\d{{3}}\s*$"))
     return found[0].as_py() if len(found) else None
+
+
+def parse_amounts(text: pa.Array, decimal: str | None = None) -> np.ndarray:
+    """Read sums of money, with or without their currency, such as `$4.50` and `4,50 EUR`."""
+    encoded = text.fill_null("").dictionary_encode()
+    bare = pc.replace_substring_regex(encoded.dictionary, r"\s*(?:\p{Sc}|\b[A-Z]{3}\b)\s*", "")
+    return np.asarray(parse_numbers(bare, decimal)[to_numpy(encoded.indices)])

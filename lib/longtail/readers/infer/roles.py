@@ -1,112 +1,130 @@
 """These functions decide which column of a long file holds the user, the item, the value and so on."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 from longtail.errors import InputError
 from longtail.readers.formats.table import Row
-from longtail.readers.infer import names
-from longtail.readers.infer.doubts import Doubts
+from longtail.readers.infer import id_columns, names, time_columns, value_columns
+from longtail.readers.infer.casting import Casting, Roles
+from longtail.readers.infer.doubts import Doubt, Doubts
 from longtail.readers.infer.numbers import filled, is_numeric
+from longtail.readers.infer.shapes import ENOUGH_ROWS, Sample
 from longtail.readers.infer.times import looks_like_times
 from longtail.readers.infer.values import are_events
+from longtail.readers.reading import Reading
 from longtail.readers.settings import InputSettings
 
-Roles = dict[str, int | None]
-"""Each role has a column's position, or None if the settings say `none` or several columns fit."""
+ROLES = (
+    *("user", "item", "value", "time", "quantity", "order", "event_id", "title", "session"),
+    *("clock", "price", "total"),
+)
+"""Each role has a setting, `input.ROLE_column`."""
 
-_MAIN = ("user", "item", "value", "time")
-_ROLES = (*_MAIN, "quantity", "order", "event_id", "title", "session")
 _MATRIX_CELL = re.compile(r"[.?]?|-?\d[.,][1-9]\d?")
-_ADVICE = "set input.columns=user,item,rating in their order, or for a matrix input.layout=users_by_items"
-_CONTENT: dict[str, Callable[[Row, InputSettings], bool]] = {
-    "any": lambda cells, settings: True,
-    "events": are_events,
-    "times": lambda cells, settings: looks_like_times(cells),
-    "order numbers": lambda cells, settings: all(cell.startswith("#") for cell in cells or [""]),
-    "unique": lambda cells, settings: len(set(cells)) > len(cells) / 2,
-}
+_ITEM_LIKE = r"B0[0-9A-Z]{8}|\d{9}X|97[89]\d{10}|(?i:(item|sku|prod|product|movie)[-_]?\d+)"
+_USER_LIKE = r"A[0-9A-Z]{11,}|\S+@\S+|(?i:(u|user|cust|customer)[-_]?\d+)"
+_NAME_THEM = "input.columns=user,item,rating in their order"
 
 
 def is_ratings_header(row: Row, settings: InputSettings) -> bool:
     if settings.columns and [names.plain(cell) for cell in row] == list(map(names.plain, settings.columns)):
         return True
     chosen = {names.plain(name) for name in (settings.user_column, settings.item_column) if name}
-    ids = (names.USER + names.SESSION, names.ITEM + names.ITEM_NAME)
+    ids = (names.USER + names.SESSION, names.ITEM + names.ITEM_NAME, names.ORDER[:1])
     roles = (*ids, names.VALUE, (*names.TIME, "date|time"))
     found = sum(any(names.is_named(names.plain(cell), *patterns) for cell in row) for patterns in roles)
     return found + len(chosen & set(map(names.plain, row))) >= 2 and not "".join(row[2:3]).isdigit()
 
 
 def find_roles(
-    header: Sequence[str], cells: list[Row], settings: InputSettings, doubts: Doubts
-) -> tuple[Sequence[str], Roles]:
-    """Return the names in force and their roles. `cells` holds a sample of each column."""
+    header: Sequence[str], sample: Sample, settings: InputSettings, kept: Reading | None = None
+) -> Casting:
+    """Return the names in force, their roles, and what is in doubt."""
     if settings.columns:
-        header, roles = _as_told(header, cells, settings)
+        cast = _as_told(header, sample, settings)
     elif any(header):
-        roles = _by_name(header, cells, settings, doubts)
+        cast = _by_name(header, sample, settings, kept)
     else:
-        return header, _by_position(cells)
-    if missing := [role for role in ("user", "item") if role not in roles]:
-        told = " and ".join(f"input.{role}_column=NAME" for role in missing)
-        doubts.append(
-            f"found no {' column and no '.join(missing)} column among {names.listed(header)}; "
-            f"set {told}, or input.layout=users_by_items if each item has a column"
-        )
-    value = roles.get("value")
+        cast = _by_position(Casting(header, sample, settings))
+    if any(cast.header):
+        id_columns.ask_about_ids(cast)
+    if "item" in cast.roles and "user" in cast.roles:
+        id_columns.doubt_placeholder(cast)
+        value_columns.ask_about_values(cast)
+    value = cast.roles.get("value")
     # In a log of events that are all ratings, the event's value is the rating.
-    if value is not None and not settings.value_column and names.is_named(header[value], names.EVENT):
-        stars = names.candidates(header, names.VALUE[-1:], range(len(header)))
-        if stars and all(names.is_named(cell, names.RATING, "rated|review") for cell in cells[value]):
-            return [*header[: stars[0]], "rating", *header[stars[0] + 1 :]], roles | {"value": stars[0]}
-    return header, roles
+    if value is not None and not settings.value_column and cast.is_named(value, names.EVENT):
+        stars = names.candidates(cast.header, names.VALUE[-1:], cast.free())
+        if stars and all(
+            names.is_named(cell, names.RATING, "rated|review") for cell in sample.columns[value]
+        ):
+            cast.header = [*cast.header[: stars[0]], "rating", *cast.header[stars[0] + 1 :]]
+            cast.roles["value"] = stars[0]
+    return cast
 
 
-def _by_name(header: Sequence[str], cells: list[Row], settings: InputSettings, doubts: Doubts) -> Roles:
-    found: Roles = {}
-    for role in _ROLES:
+def _by_name(
+    header: Sequence[str], sample: Sample, settings: InputSettings, kept: Reading | None = None
+) -> Casting:
+    roles: Roles = {}
+    for role in ROLES:
         if name := getattr(settings, f"{role}_column"):
-            found[role] = None if name == "none" else names.position(header, name, f"input.{role}_column")
-    if len(taken := [index for index in found.values() if index is not None]) > len(set(taken)):
+            roles[role] = None if name == "none" else names.position(header, name, f"input.{role}_column")
+    if len(taken := [index for index in roles.values() if index is not None]) > len(set(taken)):
         raise InputError("two settings such as input.user_column and input.item_column name one column")
-    for role, patterns, content in names.KNOWN_COLUMNS:
-        # An id of an unknown kind is the item only if it cannot be the user.
-        if role in found or (patterns == names.OTHER_ID and "user" not in found):
-            continue
-        named = [i for i, name in enumerate(header) if names.is_named(name, *patterns)]
-        free = [i for i in named if i not in found.values() and _CONTENT[content](cells[i], settings)]
-        if fit := names.candidates(header, patterns, free):
-            found[role] = None
-            with doubts.noting():
-                found[role] = names.only(header, fit, f"input.{role}_column") if role in _MAIN else fit[0]
-    # Beside the text of a review, a title is the review's.
-    title, reviews = found.get("title"), any(names.is_named(name, names.REVIEW) for name in header)
-    if title is not None and reviews and names.plain(header[title]) == "title" and not settings.title_column:
-        del found["title"]
-    return found
+    if roles.get("item", 0) is None:
+        raise InputError("input.item_column cannot be none: every event has an item")
+    cast = Casting(header, sample, settings, roles)
+    if kept:
+        _follow(cast, kept)
+    # Each step leaves alone a role that is given, and uses the roles that the steps before it found.
+    id_columns.choose_user(cast)
+    value_columns.choose_value(cast)
+    time_columns.choose_time(cast)
+    id_columns.choose_order(cast)
+    id_columns.choose_item(cast)
+    id_columns.choose_title(cast)
+    value_columns.choose_amounts(cast)
+    time_columns.complete_time(cast)
+    return cast
 
 
-def _as_told(header: Sequence[str], cells: list[Row], settings: InputSettings) -> tuple[Sequence[str], Roles]:
-    told, doubts = list(settings.columns), Doubts()
+def _follow(cast: Casting, kept: Reading) -> None:
+    """Give the open roles their kept columns. A setting that takes such a column opens all of them again."""
+    header = list(cast.header)
+    open_roles = {role: name for role, name in kept.roles.items() if role not in cast.roles}
+    columns = {role: header.index(name) if name in header else None for role, name in open_roles.items()}
+    if not (set(columns.values()) - {None}) & set(cast.roles.values()):
+        cast.roles |= columns
+        cast.ignored = [column for column, name in enumerate(header) if name in kept.ignored]
+
+
+def _as_told(header: Sequence[str], sample: Sample, settings: InputSettings) -> Casting:
+    told = list(settings.columns)
     if len(told) == len(header) - 1 and any(header) and names.is_named(header[0], names.ROW_NUMBER):
         told.insert(0, "-")
     fits = len(told) == len(header)
-    wanted = _by_name(told, cells if fits else [[] for _ in told], settings, doubts)
-    doubts.refuse()
+    # What the user states is believed, so too few rows are shown for any shape to overrule it.
+    glimpse = [column[:2] for column in sample.columns] if fits else [[] for _ in told]
+    stated = _by_name(told, Sample(glimpse), settings)
+    stated.doubts.refuse()
+    wanted, cast = stated.roles, Casting(header, sample, settings)
     in_header = set(map(names.plain, settings.columns)) <= set(map(names.plain, header))
     if in_header and not {"user", "item"} <= wanted.keys():
         positions = (names.position(header, name, "input.columns") for name in settings.columns)
-        return header, dict(zip(_MAIN, positions, strict=False))
-    own: Roles = {}
+        return replace(cast, roles=dict(zip(ROLES[:4], positions, strict=False)))
+    own, doubts = Roles(), Doubts()
     with doubts.noting():
-        own = _by_name(header, cells, settings, doubts)
+        named = _by_name(header, sample, settings)
+        own, doubts = named.roles, named.doubts
     # A file that names its own columns keeps them, so that one setting serves files whose order drifts.
     if not doubts and own.keys() >= {"user", "item", *wanted}:
         if fits and set(own.values()) >= set(wanted.values()):
             own = {role: own[role] for role in wanted}
         vague = own.get("value") is not None and names.is_named(header[own["value"] or 0], names.VALUE[-1])
-        return (told if fits and own == wanted and vague else header), own
+        return replace(cast, header=told if fits and own == wanted and vague else header, roles=own)
     if not fits:
         raise InputError(
             f"has {len(header)} columns, but input.columns names {len(told)}; write - to skip one"
@@ -115,12 +133,14 @@ def _as_told(header: Sequence[str], cells: list[Row], settings: InputSettings) -
         raise InputError(
             f"its header {names.listed(header)} contradicts input.columns; set input.user_column instead"
         )
-    return told, wanted
+    return replace(cast, header=told, roles=wanted)
 
 
-def _by_position(cells: list[Row]) -> Roles:
+def _by_position(cast: Casting) -> Casting:
     """Assume user, item, value and time, which is the order of MovieLens and most public sets."""
-    width, count = len(cells), len(cells[0])
+    sample, width = cast.sample, len(cast.header)
+    cells = [column[:300] for column in sample.columns]
+    count = len(cells[0])
     like_matrix = sum(bool(_MATRIX_CELL.fullmatch(c)) for column in cells[:2] for c in column) > 0.1 * count
     row_numbers = count > 5 and cells[0] == [str(number) for number in range(count)]
     dates = any(looks_like_times(column) and not is_numeric(column) for column in cells[:2])
@@ -129,6 +149,47 @@ def _by_position(cells: list[Row]) -> Roles:
     # With words in both columns, nothing tells a first row of ids from a header.
     has_digits = any(character.isdigit() for column in cells for character in column[0])
     if width < 2 or like_matrix or row_numbers or dates or max(len(times), len(values)) > 1 or not has_digits:
-        raise InputError(f"has {width} column{'s' * (width > 1)} and no known header; {_ADVICE}")
-    roles: Roles = {"user": 0, "item": 1}
-    return roles | dict(zip(["value"], values, strict=False)) | dict(zip(["time"], times, strict=False))
+        raise Doubt(
+            f"has {width} column{'s' * (width > 1)} and no known header",
+            [] if like_matrix or not has_digits else _columns_by_shape(cast, skip_first=row_numbers),
+            f"{_NAME_THEM}, or for a matrix input.layout=users_by_items",
+        )
+    cast.roles = {"user": 0, "item": 1}
+    cast.roles |= dict(zip(["value"], values, strict=False)) | dict(zip(["time"], times, strict=False))
+    fault = "looks like stars" if id_columns.looks_like_stars(cast, 1) else id_columns.item_fault(cast, 1)
+    if fault and fault not in (id_columns.FEW, id_columns.COUNTER):
+        raise Doubt(f"the item column, column 2, {fault}", _columns_by_shape(cast), _NAME_THEM)
+    if sample.rows >= ENOUGH_ROWS and _is_swapped(sample, 0, 1):
+        cause = f"column 1 looks like items ({cells[0][0]!r}) and column 2 like users ({cells[1][0]!r})"
+        raise Doubt(cause, _columns_by_shape(cast))
+    return cast
+
+
+def _is_swapped(sample: Sample, user: int, item: int) -> bool:
+    return sample.share(user, _ITEM_LIKE) + sample.share(item, _USER_LIKE) > 0.5 + sample.share(
+        user, _USER_LIKE
+    )
+
+
+def _columns_by_shape(cast: Casting, skip_first: bool = False) -> list[dict[str, str]]:
+    """Return `input.columns` if just two columns may hold ids, and each other one's shape names it."""
+    sample, told = cast.sample, ["-"] * len(cast.header)
+    for column in range(skip_first, len(told)):
+        cells = sample.cells(column)
+        if looks_like_times(cells) and (column > 1 or not is_numeric(cells)):
+            told[column] = "timestamp"
+        elif are_events(cells, cast.settings):
+            told[column] = "event"
+        elif column > 0 and sample.share(column, r"-?\d(?:[.,]\d+)?|10") > 0.95:
+            told[column] = "value"
+        elif cells:
+            told[column] = "id"
+    ids = [column for column, name in enumerate(told) if name == "id"]
+    if len(ids) != 2 or told.count("timestamp") > 1 or told.count("value") > 1:
+        return []
+    told[ids[0]], told[ids[1]] = ("item", "user") if _is_swapped(sample, *ids) else ("user", "item")
+    if "value" in told:
+        column = told.index("value")
+        is_count = "event" in told or sample.share(column, "1") > 0.5
+        told[column] = "quantity" if is_count else "rating"
+    return [{"columns": ",".join(told)}]

@@ -9,13 +9,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from longtail.arrays import matches, to_numpy
-from longtail.errors import InputError
 from longtail.readers.formats.table import as_text
+from longtail.readers.infer.doubts import Doubt
 from longtail.readers.infer.numbers import filled, is_missing, parse_numbers
 from longtail.times import DAY, NO_TIME
 
 UNREADABLE = NO_TIME + 1
 SPREADSHEET_DAYS = "spreadsheet days"
+
+CLOCK = (
+    r"(?:1899-12-3[01][ T])?(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)"
+    r"(?::(?P<second>[0-5]\d(?:\.\d+)?))? ?(?P<half>[AaPp][Mm])?"
+)
+"""A time of day. Spreadsheets may put their day 0 in front of it."""
 
 _YEAR_2200 = 7_258_118_400_000
 _SPREADSHEET_1970 = 25_569
@@ -33,8 +39,18 @@ def looks_like_times(cells: Sequence[str]) -> bool:
     return bool(cells) and sum(bool(re.match(pattern, cell)) for cell in cells) >= 0.6 * len(cells)
 
 
-def find_patterns(name: str, cells: Sequence[str]) -> tuple[str, ...]:
-    """Return the strptime patterns that a column needs. ISO times and counts from 1970 need none."""
+def with_any_clock(pattern: str) -> tuple[str, ...]:
+    """Return a usual pattern of the day with each form of the clock, or any other pattern alone."""
+    days = (*(day for both in _TWO_WAY for day in both), *_ONE_WAY)
+    families = (tuple(day + clock for clock in _CLOCKS) for day in days)
+    return next((family for family in families if pattern in family), (pattern,))
+
+
+def find_patterns(name: str, cells: Sequence[str], known: tuple[str, ...] = ()) -> tuple[str, ...]:
+    """Return the strptime patterns that a column needs. ISO times and counts from 1970 need none.
+
+    The `known` patterns of earlier files settle whether the day or the month is first.
+    """
     cells = filled(cells)
     if not cells:
         return ()
@@ -53,21 +69,33 @@ def find_patterns(name: str, cells: Sequence[str]) -> tuple[str, ...]:
     if readable(()) >= len(cells) / 2:
         return ()
     for days in (*_TWO_WAY, *((day,) for day in _ONE_WAY)):
-        options = [tuple(day + clock for clock in _CLOCKS) for day in days]
+        options = [with_any_clock(day) for day in days]
         counts = [readable(patterns) for patterns in options]
         if max(counts) < len(cells) / 2:
             continue
         if counts.count(max(counts)) > 1:
+            if known in options:
+                return known
             clock = max(_CLOCKS, key=lambda clock: readable((days[0] + clock,)))
-            raise InputError(
-                f"the date {cells[0]!r} may have the day or the month first; "
-                f"set input.time_format='{days[0]}{clock}' or '{days[1]}{clock}'"
-            )
+            choices = [{"time_format": day + clock} for day in days]
+            raise Doubt(f"the date {cells[0]!r} may have the day or the month first", choices)
         return options[counts.index(max(counts))]
-    raise InputError(
-        f"the time {cells[0][:40]!r} in column {name!r} has no known form; "
-        "set input.time_format, or input.time_column=none"
+    raise Doubt(
+        f"the time {cells[0][:40]!r} in column {name!r} has no known form",
+        otherwise="input.time_format, or input.time_column=none",
     )
+
+
+def with_clock(days: np.ndarray, column: pa.Array) -> np.ndarray:
+    """Add the times of day in `column` to parsed dates. Where that is blank, the date stands alone."""
+    text = pc.utf8_trim_whitespace(as_text(column).fill_null(""))
+    parts = pc.extract_regex(text, f"^{CLOCK}$")
+    hour, minute, second, half = (pc.struct_field(parts, [field]).fill_null("") for field in range(4))
+    hours, minutes, seconds = (np.nan_to_num(parse_numbers(part)) for part in (hour, minute, second))
+    hours = np.where(matches(half, "."), hours % 12 + 12 * matches(half, "(?i)p"), hours)
+    elapsed = np.round((hours * 3600 + minutes * 60 + seconds) * 1000).astype(np.int64)
+    is_unreadable = to_numpy(parts.is_null()) & ~is_missing(text)
+    return np.select([days <= UNREADABLE, is_unreadable], [days, UNREADABLE], days + elapsed)
 
 
 def parse_times(column: pa.Array, patterns: Sequence[str] = ()) -> np.ndarray:

@@ -14,6 +14,7 @@ from longtail.errors import InputError
 from longtail.readers.formats.table import as_text
 from longtail.readers.ids import encode_ids
 from longtail.readers.infer import names
+from longtail.readers.infer.doubts import Doubt
 from longtail.readers.infer.numbers import filled, is_missing, is_number, parse_numbers, two_way_number
 from longtail.readers.settings import InputSettings
 
@@ -23,7 +24,8 @@ Meaning = Literal["ratings", "counts", "numbers", "likes", "events", "presence"]
 _UP = "like liked true t yes y up thumbsup upvote positive love 👍"
 _DOWN = "dislike disliked false f no n down thumbsdown downvote negative 👎"
 LIKES = dict.fromkeys(_UP.split(), 1.0) | dict.fromkeys(_DOWN.split(), 0.0)
-RETURNS = ("return", "returned", "refund", "refunded", "orderrefunded", "cancel", "cancelled", "canceled")
+RETURNS: tuple[str, ...] = ("return", "returns", "returned", "refund", "refunds", "refunded", "orderrefunded")
+RETURNS += ("cancel", "cancelled", "canceled")
 _EVENTS_BY_WEIGHT = {
     -1.0: "dislike disliked thumbsdown downvote notinterested hide",
     0.0: "impression removefromcart productremoved viewitemlist productlistviewed viewcart cartviewed scroll "
@@ -32,9 +34,14 @@ _EVENTS_BY_WEIGHT = {
     "clicked play listen watch read open like liked thumbsup upvote",
     3.0: "cart addtocart addcart productadded basket addtobasket wishlist addtowishlist favorite favourite "
     "fav productaddedtowishlist save share begincheckout checkoutstarted",
-    5.0: "purchase purchased buy bought order ordered ordercompleted transaction checkout",
+    5.0: "purchase purchased buy bought order ordered ordercompleted transaction checkout payment sale",
 }
-DEFAULT_EVENTS = {name: weight for weight, words in _EVENTS_BY_WEIGHT.items() for name in words.split()}
+DEFAULT_EVENTS = {
+    name + plural: weight
+    for weight, words in _EVENTS_BY_WEIGHT.items()
+    for name in words.split()
+    for plural in ("", "s")
+}
 
 
 def word(text: str) -> str:
@@ -57,6 +64,15 @@ def weight_of(name: str, settings: InputSettings) -> float:
     """Return an event's weight: negative for a dislike, 0 to ignore it, and 1 if it has no name."""
     weights = event_weights(settings)
     return weights.get(word(name), weights.get("*", 0.0)) if name else 1.0
+
+
+def refuse_weightless(source: str, events: Sequence[str], settings: InputSettings) -> None:
+    """Refuse a log in which no event speaks for an item. `events` holds its distinct names."""
+    if not any(weight_of(name, settings) > 0 and name not in RETURNS for name in events):
+        raise InputError(
+            f"{source}: none of its events, {names.listed(events)}, has a weight above 0; "
+            "give one in input.events"
+        )
 
 
 def are_events(cells: Sequence[str], settings: InputSettings) -> bool:
@@ -110,32 +126,53 @@ class ValueRule:
         known, counted = dict(self.weights), pc.value_counts(encode_ids(column).cast(pa.string())).to_pylist()
         unknown = {c["values"]: c["counts"] for c in counted if word(c["values"]) not in {"", *known}}
         if "*" not in known and sum(unknown.values()) > max(most_share * len(column), 1):
-            weights = [
-                f"{c['values']}:{known.get(word(c['values']), 0):g}" for c in counted[:25] if c["values"]
-            ]
-            raise InputError(
-                f"the events {names.listed(sorted(unknown))} have no weight; "
-                f"set input.events={','.join(weights)!r} with weights of your choice, or input.value_column"
+            # Advice must drop no event. Beside returns, and no known purchase, the commonest is the purchase.
+            found = {count["values"]: word(count["values"]) for count in counted if count["values"]}
+            weights = {name: known.get(plain, 1.0) for name, plain in found.items() if plain not in RETURNS}
+            if len(weights) < len(found) and 5 not in map(DEFAULT_EVENTS.get, found.values()):
+                weights[max(unknown, key=unknown.__getitem__)] = 5.0
+            listed = [f"{name}:{weight:g}" for name, weight in weights.items() if not set(name) & set(",=")]
+            listed = listed if len(listed) == len(weights) <= 25 else [*listed[:25], "*:1"]
+            raise Doubt(
+                f"the events {names.listed(sorted(unknown))} have no weight",
+                [{"events": ",".join(listed)}],
+                "other weights, where 0 leaves an event out",
             )
 
 
-def find_rule(name: str, cells: Sequence[str], separator: str | None, settings: InputSettings) -> ValueRule:
+def find_rule(
+    name: str,
+    cells: Sequence[str],
+    separator: str | None,
+    settings: InputSettings,
+    kept: Meaning | None = None,
+) -> ValueRule:
+    """Return how a column is read. Its meaning is the `kept` one of earlier files, if there is one."""
     cells, weights = filled(cells), event_weights(settings)
     words = [word(cell) for cell in cells if not is_number(cell)]
     numeric = len(words) <= len(cells) / 2 or settings.worded_ratings
     likes = sum(cell in LIKES for cell in words) > len(words) / 2 and not settings.events
-    if not numeric and likes and not any(cell in weights and cell not in LIKES for cell in words):
-        return ValueRule("likes")
-    if names.is_named(name, names.EVENT) or (not numeric and (settings.events or weights.keys() & words)):
+    likes = likes and not numeric and not any(cell in weights and cell not in LIKES for cell in words)
+    if kept == "likes" or (likes and not kept):
+        return ValueRule("likes") if not numeric else _number_rule("likes", separator, settings)
+    # A few words that recur are the names of events, whether or not they are known.
+    are_few = len(set(words)) <= min(len(words) / 10, 20) and not any(map(str.isdigit, "".join(set(words))))
+    has_events = not numeric and (settings.events or weights.keys() & words or are_few)
+    if kept == "events" or (not kept and (names.is_named(name, names.EVENT) or has_events)):
         rule = ValueRule("events", weights=tuple(sorted(weights.items())))
         rule.refuse_unknown_events(pa.array(cells, pa.string()), settings.max_bad_share)
         return rule
     if not numeric and len(cells) > 2:
         cell = next(cell for cell in cells if not is_number(cell))
-        advice = "set input.worded_ratings=true" if re.search(r"\d", cell) else "give weights in input.events"
-        raise InputError(
+        is_worded = (
+            sum(bool(re.match(r"\W*\d+(?:[.,]\d+)?(?:\W|$)|\w+ \d+ (?:of|out)", cell)) for cell in cells)
+            > len(cells) / 4
+        )
+        raise Doubt(
             f"{f'the column {name!r}' if name else 'a cell'} holds {cell[:40]!r}, which is no number, "
-            f"like or known event; {advice}, or set input.value_column"
+            "like or known event",
+            [{"worded_ratings": "true"}] * is_worded,
+            "weights in input.events, or input.value_column",
         )
     meaning: Meaning = "ratings" if settings.worded_ratings else "numbers"
     votes = np.isin(parse_numbers(pa.array(cells, pa.string())), (-1, 0, 1))
@@ -145,6 +182,10 @@ def find_rule(name: str, cells: Sequence[str], separator: str | None, settings: 
         meaning = "ratings"
     elif names.is_named(name, names.COUNT):
         meaning = "counts"
+    return _number_rule(kept or meaning, separator, settings)
+
+
+def _number_rule(meaning: Meaning, separator: str | None, settings: InputSettings) -> ValueRule:
     marks = ",." if separator == ";" else ","
     if settings.decimal or (meaning == "ratings" and separator != ","):
         marks = ""

@@ -1,0 +1,69 @@
+"""A casting gives the columns of one file their roles. Names propose columns, and their shapes decide."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+
+from longtail.readers.infer import names
+from longtail.readers.infer.doubts import Choice, Doubt, Doubts
+from longtail.readers.infer.shapes import Sample
+from longtail.readers.settings import InputSettings
+
+Roles = dict[str, int | None]
+"""Each role has a column's position, or None if the settings say `none` or several columns fit."""
+
+
+@dataclass
+class Casting:
+    header: Sequence[str]
+    sample: Sample
+    settings: InputSettings
+    roles: Roles = field(default_factory=dict)
+    ignored: Collection[int] = ()
+    """An earlier file of this layout showed that these columns have no role."""
+    doubts: Doubts = field(default_factory=Doubts)
+
+    def free(self) -> list[int]:
+        taken = {*self.roles.values(), *self.ignored}
+        return [column for column, name in enumerate(self.header) if column not in taken and name != "-"]
+
+    def is_named(self, column: int, *patterns: str) -> bool:
+        return names.is_named(self.header[column], *patterns)
+
+    def proposed(
+        self, patterns: Sequence[str], fits: Callable[[int], bool] = lambda column: True
+    ) -> list[list[int]]:
+        """Return the free columns that have such names and fit, in ranks: the best names come first."""
+        left, ranks = [c for c in self.free() if self.is_named(c, *patterns) and fits(c)], []
+        while rank := names.candidates(self.header, patterns, left):
+            ranks.append(rank)
+            left = [column for column in left if column not in rank]
+        return ranks
+
+    def give(self, role: str, columns: Sequence[int]) -> None:
+        """Give a role that is still open to the one column, or ask which of several is meant."""
+        if role in self.roles or not columns:
+            return
+        self.roles[role] = columns[0] if len(columns) == 1 else None
+        if len(columns) > 1:
+            both = " and ".join(map(self.label, columns[:5]))
+            self.ask(f"the columns {both} could each be meant", role, columns)
+
+    def ask(self, cause: str, role: str, columns: Sequence[int | None], otherwise: str = "") -> None:
+        """Note a doubt that is settled by giving the role to one of these columns. None stands for none."""
+        self.doubts.append(Doubt(cause, [self.choice(role, column) for column in columns], otherwise))
+
+    def choice(self, role: str, column: int | None) -> Choice:
+        return {f"{role}_column": "none" if column is None else self.header[column]}
+
+    def label(self, column: int) -> str:
+        return repr(self.header[column]) if self.header[column] else f"column {column + 1}"
+
+    def may_hold_ids(self, column: int) -> bool:
+        """Return whether a column that no name proposes is free of dates, amounts, links and sentences."""
+        return (
+            self.sample.distinct(column) > 1
+            and not self.is_named(column, names.MEASURE, names.ROW_NUMBER)
+            and self.sample.share(column, r"\S*\d\S*|\S+@\S+") > 0.9
+            and self.sample.share(column, r".?-?\d+[.,]\d*[1-9]\d*|\d+([-/.])\d+\1\d+.*|\d+:\d\d.*|\w+://.*")
+            < 0.1
+        )
