@@ -1,11 +1,21 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
 from longtail.dataset.build_blocks import EngineSettings
-from longtail.dataset.splits import HELD, Split, fold, hold_out, sample_users, settle_method
+from longtail.dataset.splits import (
+    HELD,
+    Split,
+    fold,
+    hold_out,
+    sample_users,
+    settle_method,
+    settle_nightly_method,
+)
 from longtail.errors import InputError
 from longtail.feedback import Feedback
+from longtail.times import DAY
 from tests.dataset.matrices import COUNTS, HERE, build, frame_of, matrix_of, planted
 from tests.kernels.dense import dense_of, rows_of
 
@@ -73,6 +83,40 @@ def test_auto_takes_the_first_method_that_the_data_supports(tmp_path):
     assert method(frame_of(MATRIX)) == "random"
     with pytest.raises(InputError, match=r"split\.method = time needs timestamps"):
         method(frame_of(MATRIX), "time")
+
+
+def visits(users, daily, days=40):
+    """Each day, `daily` of the users come, and have an event on that day's item."""
+    random = np.random.default_rng(0)
+    rows = [
+        (f"u{user:04}", f"i{day:02}", 1, day * DAY + user)
+        for day in range(days)
+        for user in random.choice(users, daily, replace=False)
+    ]
+    return pd.DataFrame(rows, columns=["user_id", "item_id", "rating", "timestamp"])
+
+
+@pytest.mark.parametrize("blocks", [1, 3])
+@pytest.mark.parametrize(("daily", "days"), [(600, 1), (200, 3), (20, 4)], ids=["busy", "quiet", "thin"])
+def test_next_day_tests_each_first_visit_after_the_last_midnight_with_enough_users(
+    tmp_path, blocks, daily, days
+):
+    frame = visits(2000, daily)
+    train = hold_out(HERE, build(tmp_path, frame, blocks, COUNTS), Split(method="next_day"), 0)
+    kept, held = masks(train)
+    late = frame[frame.timestamp >= (40 - days) * DAY]
+    assert kept[:, : 40 - days].sum() == kept.sum() == len(frame) - len(late)
+    first_visits = late.groupby("user_id").item_id.min().str[1:].astype(int)
+    assert_array_equal(np.nonzero(held)[1], first_visits)
+
+
+def test_a_night_is_measured_at_one_moment_unless_hardly_anyone_comes_back(tmp_path):
+    def method(frame):
+        return settle_nightly_method(HERE, build(tmp_path, frame, 1, COUNTS), Split(), 0).method
+
+    assert method(visits(150, 30)) == "next_day"
+    assert method(visits(9999, 10)) == "user_time"
+    assert method(visits(150, 30).drop(columns="timestamp")) == "random"
 
 
 def test_the_user_sample(tmp_path):

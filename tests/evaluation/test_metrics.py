@@ -78,7 +78,7 @@ def test_every_metric_against_a_plain_reference(tmp_path, blocks):
         expected, 1e-5
     )
 
-    found = details(predictions, popular)
+    found = details(predictions, popular).model_dump(by_alias=True)
     leads = [
         by_user[user]["ndcg"] - plain_ranking(listed, relevant[user])["ndcg"]
         for user, listed in zip(relevant, popular.lists, strict=True)

@@ -207,7 +207,7 @@ def test_a_split_may_leave_nothing_to_train_or_to_test_on(tmp_path, method, shar
     )
     for name, metrics in all_metrics(HERE, predictions).items():
         assert np.isfinite(
-            [*metrics.values(), details(predictions[name], predictions["popular"])["ndcg"]["mean"]]
+            [*metrics.values(), details(predictions[name], predictions["popular"]).ndcg.mean]
         ).all()
         assert ("rmse" in metrics) == (models[name].rates and share > 0.001)
 

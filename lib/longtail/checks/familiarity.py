@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from longtail.arrays import one_chunk, to_numpy
 from longtail.dataset.ratings import Ratings
-from longtail.evaluation.results import estimate
+from longtail.evaluation.estimates import estimate
 from longtail.history.profile import Newcomers, Profile
 from longtail.kernels.hashing import hash_ids
 from longtail.kernels.sparse import Rows
@@ -126,7 +126,7 @@ class _Pairs:
         if usual - even < 0.1:
             return None
         by_user = np.bincount(users, logs[self.item_numbers[self.items[chosen]]]) / pairs_by_user
-        return Estimate(**estimate((by_user - even) / (usual - even)))
+        return estimate((by_user - even) / (usual - even))
 
     def predictability(self, model_name: str) -> Estimate | None:
         """Score each user's items beside as many of other users, which are just as popular."""
@@ -152,4 +152,4 @@ class _Pairs:
             scores = np.where(is_open, model.score(known, lists), np.nan)
             signs = np.sign(scores[:, :_SCORED_ITEMS, None] - scores[:, None, _SCORED_ITEMS:])
             wins += [np.nanmean(own) / 2 for own in signs if not np.isnan(own).all()]
-        return Estimate(**estimate(np.array(wins))) if len(wins) >= _FEWEST_USERS else None
+        return estimate(np.array(wins)) if len(wins) >= _FEWEST_USERS else None

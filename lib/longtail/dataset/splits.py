@@ -17,21 +17,25 @@ from longtail.errors import InputError
 from longtail.kernels.hashing import uniforms
 from longtail.kernels.sparse import Rows
 from longtail.settings import Section
+from longtail.times import DAY
 
 HELD = "held"
 """The layer of held-out ratings, beside the ratings that are left to train on."""
 # With fewer users on both sides of one moment, a comparison of models is mostly noise.
-_ENOUGH_RETURNING_USERS = 500
+_ENOUGH_USERS = 500
+# With fewer, one moment says nothing about personal lists at all.
+_FEWEST_RETURNING_USERS = 50
 Rule = Callable[[Users], np.ndarray]
 
 
 class SplitSettings(Section):
     """How ratings are held out, for testing, for validation and for the blend's weights."""
 
-    method: Literal["auto", "time", "user_time", "last_n", "random"] = "auto"
-    """`time`: the latest of all ratings. `user_time`: of each user's. `auto`: one of those, or `random`."""
+    method: Literal["auto", "next_day", "time", "user_time", "last_n", "random"] = "auto"
+    """`next_day`: each user's first visit after a recent midnight. `time`: the latest of all ratings.
+    `user_time`: of each user's. `auto`: one of those, or `random`."""
     share: float = Field(0.1, gt=0, lt=1)
-    """The share of ratings held out."""
+    """The share of ratings held out. `next_day` goes back no further than this."""
     last_n: int = Field(1, ge=1)
     """How many ratings of each user `last_n` holds out."""
     max_ratings: int = Field(10_000_000, ge=1000)
@@ -47,14 +51,26 @@ class Split(SplitSettings):
     repeats: bool = False
     """Whether an item that the user already had before the cut can be a hit."""
 
-    def relevant(self, held: Rows, ratings: Ratings) -> Rows:
+    @property
+    def is_at_one_moment(self) -> bool:
+        """Return whether nothing that is trained on happened after anything that is held out."""
+        return self.method in ("next_day", "time")
+
+    def is_liked(self, values: np.ndarray, ratings: Ratings) -> np.ndarray:
+        """Return which values are high enough for a hit. Any interaction is."""
         feedback = ratings.feedback
         if not feedback.explicit:
-            return held
+            return np.ones(len(values), bool)
         default = feedback.low + 0.75 * (feedback.high - feedback.low)
-        return held.where(
-            held.values >= np.float32(default if self.relevant_from is None else self.relevant_from)
-        )
+        return np.asarray(values >= np.float32(default if self.relevant_from is None else self.relevant_from))
+
+    def is_target(self, names: np.ndarray, ratings: Ratings) -> np.ndarray:
+        """Return which events have a name that counts. All have, if the data holds none of the targets."""
+        targets = [number for number, name in enumerate(ratings.event_names) if name in self.target_events]
+        return np.isin(names, targets) if targets else np.ones(len(names), bool)
+
+    def relevant(self, held: Rows, ratings: Ratings) -> Rows:
+        return held.where(self.is_liked(held.values, ratings)) if ratings.feedback.explicit else held
 
     def hits(self, train: Ratings, block: int) -> Rows:
         """Return the held-out items that a list should have found, with a row per user of the block."""
@@ -78,7 +94,18 @@ class Split(SplitSettings):
 
 def settle_method(cluster: Cluster, ratings: Ratings, settings: Split, seed: int) -> Split:
     """Return the settings with the method `auto` replaced by the one that suits these ratings."""
-    if settings.method in ("time", "user_time") and not ratings.has_time:
+    return _settled(cluster, ratings, settings, seed, "time", _ENOUGH_USERS)
+
+
+def settle_nightly_method(cluster: Cluster, ratings: Ratings, settings: Split, seed: int) -> Split:
+    """Work as `settle_method`, for lists that are made tonight for what people do tomorrow."""
+    return _settled(cluster, ratings, settings, seed, "next_day", _FEWEST_RETURNING_USERS)
+
+
+def _settled(
+    cluster: Cluster, ratings: Ratings, settings: Split, seed: int, at_one_moment: str, fewest_returning: int
+) -> Split:
+    if settings.method in ("next_day", "time", "user_time") and not ratings.has_time:
         raise InputError(
             f"split.method = {settings.method} needs timestamps, and the ratings have none; use random"
         )
@@ -98,9 +125,8 @@ def settle_method(cluster: Cluster, ratings: Ratings, settings: Split, seed: int
         return int(cluster.total("Choosing a split", in_block, ratings.blocks))
 
     returning = cluster.each("Choosing a split", [count_returning], ratings.small)[0]
-    return settings.model_copy(
-        update={"method": "time" if returning >= _ENOUGH_RETURNING_USERS else "user_time"}
-    )
+    method = at_one_moment if returning >= fewest_returning else "user_time"
+    return settings.model_copy(update={"method": method})
 
 
 def hold_out(cluster: Cluster, ratings: Ratings, settings: Split, seed: int) -> Ratings:
@@ -108,12 +134,16 @@ def hold_out(cluster: Cluster, ratings: Ratings, settings: Split, seed: int) -> 
     salt = seed + 1_000_003 * ratings.depth
 
     def rule() -> Rule:
+        if settings.method == "next_day":
+            return _after_recent_midnight(cluster, ratings, settings.share, seed)
         if settings.method == "time":
             return _after_one_moment(cluster, ratings, settings.share, seed)
         if settings.method == "random":
             return lambda users: users.draws(salt) < settings.share
         return lambda users: users.ages < users.rows.spread(_held_counts(users, settings, salt))
 
+    if settings.method == "next_day":
+        return _split(cluster, ratings, "before-next-day", rule, _on_first_day)
     return _split(cluster, ratings, "train", rule)
 
 
@@ -154,6 +184,10 @@ def sample_users(cluster: Cluster, ratings: Ratings, settings: Split, engine: En
     return derive(cluster, ratings, "sample", make, user_folder=user_folder, item_bounds=tuple(item_bounds))
 
 
+def held_out_count(train: Ratings) -> int:
+    return sum(int(block["indptr"][-1]) for block in train.layer(HELD).read_all(["indptr"]))
+
+
 def held_out_users(train: Ratings, block: int, settings: Split, share: float) -> tuple[Users, Rows]:
     """Return a share of the users with a relevant held-out item, and those items."""
     users, relevant = train.users(block), settings.hits(train, block)
@@ -178,6 +212,33 @@ def _after_one_moment(cluster: Cluster, ratings: Ratings, share: float, seed: in
     return lambda users: (users.times > time) | ((users.times == time) & (users.draws(TIE_SEED) > tie))
 
 
+def _after_recent_midnight(cluster: Cluster, ratings: Ratings, share: float, seed: int) -> Rule:
+    """Cut at the last midnight that enough users came after, but hold out no more than the share.
+
+    That is last night in a busy shop, and some weeks ago in a quiet one.
+    """
+
+    def latest_visits(block: int) -> np.ndarray:
+        users = ratings.users(block)
+        starts = users.rows.indptr[:-1][users.rows.lengths > 0]
+        return np.sort(np.maximum.reduceat(users.times, starts))[-_ENOUGH_USERS:]
+
+    inner = Cluster() if ratings.small else cluster
+    visits = np.sort(np.concatenate(inner.map("Finding the last visits", latest_visits, ratings.blocks)))
+    within_share = _after_one_moment(inner, ratings, share, seed)
+    if len(visits) < _ENOUGH_USERS:
+        return within_share
+    first_day = visits[-_ENOUGH_USERS] // DAY
+    return lambda users: within_share(users) & (users.times // DAY >= first_day)
+
+
+def _on_first_day(users: Users, late: np.ndarray) -> np.ndarray:
+    """Keep each user's first day among the late ratings, as a later visit would meet a newer list."""
+    days, first_days = users.times // DAY, np.full(len(users), np.iinfo(np.int64).max)
+    np.minimum.at(first_days, users.rows.owners()[late], days[late])
+    return np.asarray(late & (days == users.rows.spread(first_days)))
+
+
 def _held_counts(users: Users, settings: Split, salt: int) -> np.ndarray:
     """Everyone keeps a rating. Shares are rounded at random, so that light users are tested too."""
     lengths = users.rows.lengths
@@ -189,7 +250,15 @@ def _held_counts(users: Users, settings: Split, salt: int) -> np.ndarray:
     return np.asarray(np.minimum(wanted, lengths - 1).astype(np.int32))
 
 
-def _split(cluster: Cluster, ratings: Ratings, name: str, make_rule: Callable[[], Rule]) -> Ratings:
+def _split(
+    cluster: Cluster,
+    ratings: Ratings,
+    name: str,
+    make_rule: Callable[[], Rule],
+    to_test: Callable[[Users, np.ndarray], np.ndarray] = lambda users, held: held,
+) -> Ratings:
+    """The rule picks the ratings to leave out of training, and `to_test` those of them that are tested."""
+
     def make(draft: Ratings) -> UserBlock:
         rule = make_rule()
 
@@ -197,12 +266,13 @@ def _split(cluster: Cluster, ratings: Ratings, name: str, make_rule: Callable[[]
             users = ratings.users(number)
             if ratings.feedback.explicit:
                 held = rule(users)
-                draft.layer(HELD).write(number, **users.rows.where(held)._asdict())
+                draft.layer(HELD).write(number, **users.rows.where(to_test(users, held))._asdict())
                 return users.rows.where(~held), users.times[~held]
             # Events are cut before they are added up, or a view before the cut would move with its purchase.
             events = ratings.events(number)
-            held = rule(users.with_events(events))
-            before, after = events.where(~held), events.where(held)
+            users = users.with_events(events)
+            held = rule(users)
+            before, after = events.where(~held), events.where(to_test(users, held))
             (kept, times), held_rows = before.added_up(), after.added_up()[0]
             draft.layer(HELD).write(number, **held_rows._asdict())
             draft.store_events(number, after, held_rows, HELD)

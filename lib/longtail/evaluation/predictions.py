@@ -9,13 +9,17 @@ import numpy as np
 from longtail.compute.cluster import Cluster, Sums
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.splits import HELD, Split, held_out_user_share, held_out_users
+from longtail.evaluation.plain_rule import PlainRule
 from longtail.evaluation.settings import EvaluationSettings
 from longtail.kernels.sparse import Rows
 from longtail.models.base import Model, clipped
+from longtail.models.popular import Popular
 from longtail.outputs.settings import ServeSettings
 from longtail.outputs.user_lists import ListMaker
 
 _PREDICTION_BATCH = 200_000, 2_000_000
+# These are measured as they are, without the places that `serve.long_tail` gives away.
+_BASELINES = Popular.name, PlainRule.name
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ def predict_held_out(
         for folder, train in trains.items()
     }
     makers = [ListMaker(model, serve, repeats=split.repeats) for model in models]
-    makers = [maker if maker.model.name == "popular" else maker.prepared(cluster) for maker in makers]
+    makers = [maker if maker.model.name in _BASELINES else maker.prepared(cluster) for maker in makers]
 
     def in_block(job: tuple[ListMaker, int]) -> tuple[np.ndarray, Rows, np.ndarray, Sums | None]:
         maker, block = job

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from longtail.compute.cluster import Cluster
 from longtail.evaluation.diversity import diversities
+from longtail.evaluation.estimates import estimate
 from longtail.evaluation.metrics import measure, ndcg, recall_of
 from longtail.evaluation.predictions import Predictions
+from longtail.lake.results import Band, ModelDetails
 
 Metrics = dict[str, dict[str, float]]
 """The keys are the model, and then the metric."""
@@ -25,35 +26,27 @@ def all_metrics(cluster: Cluster, predictions: Mapping[str, Predictions]) -> Met
     return metrics
 
 
-def estimate(values: np.ndarray) -> dict[str, float]:
-    """Return a mean and its standard error."""
-    count = len(values)
-    error = values.std(ddof=1) / count**0.5 if count > 1 else 0.0
-    return {"mean": float(values.mean()) if count else 0.0, "error": float(error), "count": count}
-
-
-def details(predictions: Predictions, popular: Predictions) -> dict[str, Any]:
+def details(
+    predictions: Predictions, popular: Predictions, plain_rule: Predictions | None = None
+) -> ModelDetails:
     scores, counts = ndcg(predictions), predictions.train.item_counts
-    return {
-        "ndcg": estimate(scores),
-        "lead_over_popular": estimate(scores - ndcg(popular)),
-        "ndcg_by_user_activity": [
-            {
-                "from": low,
-                "to": high - 1,
-                **estimate(scores[(low <= predictions.activity) & (predictions.activity < high)]),
-            }
+
+    def band(low: int, high: int, values: np.ndarray) -> Band:
+        return Band.model_validate({"from": low, "to": high - 1, **dict(estimate(values))})
+
+    return ModelDetails(
+        ndcg=estimate(scores),
+        lead_over_popular=estimate(scores - ndcg(popular)),
+        lead_over_plain_rule=estimate(scores - ndcg(plain_rule)) if plain_rule else None,
+        ndcg_by_user_activity=[
+            band(low, high, scores[(low <= predictions.activity) & (predictions.activity < high)])
             for low, high in _bands(predictions.activity)
         ],
-        "recall_by_item_popularity": [
-            {
-                "from": low,
-                "to": high - 1,
-                **estimate(recall_of(predictions, (low <= counts) & (counts < high))),
-            }
+        recall_by_item_popularity=[
+            band(low, high, recall_of(predictions, (low <= counts) & (counts < high)))
             for low, high in _bands(counts[predictions.relevant.indices])
         ],
-    }
+    )
 
 
 def _bands(counts: np.ndarray) -> list[tuple[int, int]]:

@@ -14,6 +14,7 @@ from longtail.compute.cluster import Cluster
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.splits import Split
 from longtail.errors import InputError
+from longtail.evaluation.estimates import is_clear_gain
 from longtail.evaluation.metrics import measure, ndcg
 from longtail.evaluation.predictions import Predictions, predict_held_out
 from longtail.evaluation.settings import EvaluationSettings
@@ -141,7 +142,7 @@ class Tuner:
         if search.metric == "rmse":
             is_better = score < measure(present).get("rmse", 0.0) and self._spares_lists(search.name, plan)
         else:
-            is_better = _is_clear_gain(ndcg(found) - ndcg(present))
+            is_better = is_clear_gain(ndcg(found) - ndcg(present))
         if is_better:
             self._plan, self.best[search.name], self._present = plan, settings, {search.measured: found}
             search.accepted.append(score)
@@ -152,8 +153,3 @@ class Tuner:
             return True
         before = ndcg(self._with_best(self._served)).sum()
         return bool(ndcg(self._trials.predictions(plan, self._served)).sum() >= before)
-
-
-def _is_clear_gain(gains: np.ndarray) -> bool:
-    """Return whether the mean gain exceeds its standard error, as the best of many trials is partly luck."""
-    return len(gains) > 1 and bool(gains.mean() > gains.std(ddof=1) / len(gains) ** 0.5)

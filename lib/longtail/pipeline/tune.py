@@ -9,7 +9,7 @@ from longtail.compute import session
 from longtail.compute.cluster import Cluster
 from longtail.config import Config, load_config, stored_settings
 from longtail.dataset.ratings import Ratings
-from longtail.dataset.splits import Split, hold_out, sample_users
+from longtail.dataset.splits import Split, hold_out, sample_users, settle_nightly_method
 from longtail.errors import InputError
 from longtail.evaluation.tuning import Trials, Tuner
 from longtail.lake.location import Location
@@ -48,11 +48,12 @@ def tune(command: Command, destination: str | None, cluster: Cluster | None = No
 def _tuner(cluster: Cluster, config: Config, lake: Lake, run: Run, scratch: Location) -> Tuner:
     split = Split.model_validate(run.result(IngestResult).split)
     train = sample_users(cluster, Ratings.open(run.state, scratch), split, config.engine)
-    train = hold_out(cluster, hold_out(cluster, train, split, config.seed), split, config.seed)
+    nightly = settle_nightly_method(cluster, train, config.asked_split, config.seed)
+    train = hold_out(cluster, hold_out(cluster, train, nightly, config.seed), nightly, config.seed)
     candidates = config.candidates(train.feedback)
     winner = lake.live().result(EvaluateResult).served if lake.current() else None
     served = config.serve.model or (winner if winner and winner in candidates else candidates[-1])
-    as_served = split.model_copy(update={"repeats": config.rules.repeats})
+    as_served = nightly.model_copy(update={"repeats": config.rules.repeats})
     trials = Trials(cluster, train, as_served, config.serve, config.evaluation)
     return Tuner(trials, config.plan(split), served, config.tune.models or candidates)
 

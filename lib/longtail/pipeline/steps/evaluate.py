@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from longtail.dataset.splits import hold_out, sample_users
-from longtail.evaluation.metrics import measure
-from longtail.evaluation.predictions import predict_held_out
+from longtail.dataset.splits import held_out_count, hold_out, sample_users, settle_nightly_method
+from longtail.dataset.timeline import newest_time
+from longtail.evaluation.choice import ranked
+from longtail.evaluation.metrics import measure, ndcg
+from longtail.evaluation.plain_rule import PlainRule, plain_rules
+from longtail.evaluation.predictions import Predictions, predict_held_out
 from longtail.evaluation.results import all_metrics, details
-from longtail.lake.results import EvaluateResult, ModelDetails, SplitSizes
+from longtail.lake.results import EvaluateResult, PlainRuleResult, SplitSizes
 from longtail.models.base import fit_models
 from longtail.pipeline.context import Context, history_of
+from longtail.times import DAY
 
 
 def evaluate(context: Context) -> EvaluateResult:
@@ -17,41 +21,58 @@ def evaluate(context: Context) -> EvaluateResult:
     else:
         result = _compare_models(context)
     metrics = {"models": result.test, "served": result.served, "measured": str(result.measured)}
-    (context.run.folder / "metrics.json").write_json(metrics)
+    baseline = {"plain_rule": result.plain_rule.metrics} if result.plain_rule else {}
+    (context.run.folder / "metrics.json").write_json(metrics | baseline)
     return result
 
 
 def _compare_models(context: Context) -> EvaluateResult:
     cluster, config, plan, ratings = context.cluster, context.config, context.plan, context.ratings
-    split = context.split.model_copy(update={"repeats": config.rules.repeats})
-    sample = sample_users(cluster, ratings, split, config.engine)
+    sample = sample_users(cluster, ratings, config.asked_split, config.engine)
+    split = settle_nightly_method(cluster, sample, config.asked_split, config.seed)
+    split = split.model_copy(update={"repeats": config.rules.repeats})
     before_test = hold_out(cluster, sample, split, config.seed)
     before_validation = hold_out(cluster, before_test, split, config.seed)
     names = config.candidates(ratings.feedback)
-    models = [plan.model(name, train) for train in (before_validation, before_test) for name in names]
-    fit_models(cluster, models)
-    predictions = predict_held_out(cluster, models, split, config.serve, config.evaluation)
-    validation = {name: measure(one) for name, one in zip(names, predictions, strict=False)}
-    test = dict(zip(names, predictions[len(names) :], strict=True))
-
-    ndcg = f"ndcg@{config.evaluation.k}"
-    # With too little data every score is equal. Then the model named last, the most refined, serves.
-    served = config.serve.model or max(reversed(names), key=lambda name: validation[name].get(ndcg, 0))
-    raters = [model.name for model in models if model.rates]
+    to_choose, to_test = ([plan.model(n, train) for n in names] for train in (before_validation, before_test))
+    fit_models(cluster, [*to_choose, *to_test])
+    # What is popular lately has a meaning only at a moment.
+    rules = plain_rules(cluster, before_test, plan) if split.is_at_one_moment else []
+    models = [*to_choose, *to_test, *rules]
+    found = dict(
+        zip(models, predict_held_out(cluster, models, split, config.serve, config.evaluation), strict=True)
+    )
+    validation = {model.name: measure(found[model]) for model in to_choose}
+    test = {model.name: found[model] for model in to_test}
+    rule = max(rules, key=lambda rule: ndcg(found[rule]).sum(), default=None)
+    ranking = ranked({model: ndcg(found[model]) for model in to_choose})
+    raters = [model.name for model in to_choose if model.rates]
     return EvaluateResult(
-        served=served,
+        served=config.serve.model or ranking[0],
+        ranking=ranking,
         rater=min(raters, key=lambda name: validation[name].get("rmse", 0), default=None),
         k=config.evaluation.k,
+        method=split.method,
+        days=-((rule.now - newest_time(cluster, sample)) // DAY) if rule else None,
         ratings=SplitSizes(
             train=before_validation.count,
-            validation=before_test.count - before_validation.count,
-            test=sample.count - before_test.count,
+            validation=held_out_count(before_validation),
+            test=held_out_count(before_test),
         ),
         validation=validation,
         test=all_metrics(cluster, test),
         details={
-            name: ModelDetails.model_validate(details(one, test["popular"])) for name, one in test.items()
+            name: details(own, test["popular"], found[rule] if rule else None) for name, own in test.items()
         },
+        plain_rule=_result_of(rule, found[rule], test["popular"]) if rule else None,
         measured=context.run.date,
         deliveries=history_of(context.run).deliveries,
+    )
+
+
+def _result_of(rule: PlainRule, predictions: Predictions, popular: Predictions) -> PlainRuleResult:
+    return PlainRuleResult(
+        half_life_days=rule.half_life,
+        metrics=measure(predictions),
+        details=details(predictions, popular),
     )
