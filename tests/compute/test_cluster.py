@@ -1,6 +1,7 @@
 import gc
 import logging
 import os
+import time
 from itertools import cycle
 
 import pyarrow as pa
@@ -44,6 +45,7 @@ def test_a_total_counts_each_item_once_while_executors_come_and_go():
         ({"dynamicAllocation.maxExecutors": "3", "executor.cores": "2"}, 6),
         ({"dynamicAllocation.maxExecutors": "3", "executor.cores": "5", "task.cpus": "2"}, 6),
         ({}, 64),
+        ({"dynamicAllocation.maxExecutors": "10000", "executor.cores": "4"}, 64),
     ],
 )
 def test_slots_count_the_executors_that_may_be_added(properties, slots):
@@ -112,3 +114,29 @@ def test_a_shared_worker_is_left_as_it_was_found():
     before = state()
     assert run_task(state, 0)[0] == 1
     assert state() == before
+
+
+def test_independent_jobs_run_side_by_side(spark_tasks, tmp_path):
+    def meet(name):
+        (tmp_path / name).touch()
+        deadline = time.monotonic() + 60
+        while len(list(tmp_path.iterdir())) < 2 and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return name, len(list(tmp_path.iterdir()))
+
+    jobs = [lambda cluster, name=name: cluster.map("Meeting", meet, [name]) for name in "ab"]
+    assert spark_tasks.each("Meeting", jobs, small=False) == [[("a", 2)], [("b", 2)]]
+
+
+def test_a_failed_job_stops_those_beside_it(spark_tasks):
+    def endless(cluster):
+        while True:
+            cluster.map("Going on", abs, [0])
+
+    def refuse(_):
+        raise InputError("row 3 is bad")
+
+    with pytest.raises(InputError, match="row 3"):
+        spark_tasks.each(
+            "Fitting", [endless, lambda cluster: cluster.map("Reading", refuse, [0])], small=False
+        )

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from functools import cache, reduce
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -25,6 +26,7 @@ Result = TypeVar("Result")
 
 # A platform adds executors only while tasks are waiting, so a sum is never packed into fewer tasks than this.
 _PARTIAL_SUMS = 32
+_JOBS_AT_ONCE = 8
 
 
 class Sums(dict[str, Any]):
@@ -56,9 +58,12 @@ class Cluster:
         return reduce(operator.add, partial_sums)
 
     def each(self, label: str, jobs: Sequence[Callable[[Cluster], Result]], small: bool) -> list[Result]:
-        """Run jobs of many stages. Small ones run side by side, a task each, as stages would outlast them."""
+        """Run independent jobs of many stages. A small one gets a single task, as stages would outlast it."""
         if small:
             return self.map(label, lambda job: job(Cluster()), jobs)
+        return self._side_by_side(label, jobs)
+
+    def _side_by_side(self, label: str, jobs: Sequence[Callable[[Cluster], Result]]) -> list[Result]:
         return [job(self) for job in jobs]
 
 
@@ -82,11 +87,59 @@ class SparkCluster(Cluster):
         items = list(items)
         if not items:
             return []
-        stages = self._stages()
         with progress.activity(label) as report:
-            results = stages.run(label, task, items, lambda done: report(done, len(items)))
-        for result in results:
-            if isinstance(result, Refusal):
-                keep_traceback(result.error, label, result.traceback)
-                raise result.error
-        return results
+            return _run_stage(self._stages(), label, task, items, lambda done: report(done, len(items)))
+
+    def _side_by_side(self, label: str, jobs: Sequence[Callable[[Cluster], Result]]) -> list[Result]:
+        """Each job starts its stages from a thread of its own, so that a short stage leaves no core idle."""
+        if len(jobs) < 2:
+            return super()._side_by_side(label, jobs)
+        shared = _SharedCluster(self._stages())
+        with progress.activity(label) as report, ThreadPoolExecutor(_JOBS_AT_ONCE) as threads:
+            futures = [threads.submit(shared.run, job) for job in jobs]
+            try:
+                for done, future in enumerate(as_completed(futures), 1):
+                    future.result()
+                    report(done, len(jobs))
+            finally:
+                shared.is_stopped = True
+        return [future.result() for future in futures]
+
+
+class _SharedCluster(Cluster):
+    """Runs the stages of jobs that go side by side. After a failure, it starts no further stage."""
+
+    def __init__(self, stages: ClassicStages | ConnectStages) -> None:
+        self._stages, self.is_stopped = stages, False
+
+    @property
+    def slots(self) -> int:
+        return self._stages.slots()
+
+    def run(self, job: Callable[[Cluster], Result]) -> Result:
+        self._go_on()
+        return job(self)
+
+    def map(self, label: str, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        self._go_on()
+        items = list(items)
+        return _run_stage(self._stages, label, task, items, lambda done: None) if items else []
+
+    def _go_on(self) -> None:
+        if self.is_stopped:
+            raise CancelledError
+
+
+def _run_stage(
+    stages: ClassicStages | ConnectStages,
+    label: str,
+    task: Callable[[Item], Result],
+    items: list[Item],
+    report: Callable[[int], None],
+) -> list[Result]:
+    results = stages.run(label, task, items, report)
+    for result in results:
+        if isinstance(result, Refusal):
+            keep_traceback(result.error, label, result.traceback)
+            raise result.error
+    return results

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from pyspark import RDD
     from pyspark.sql import SparkSession
 
-# Work is cut up for this many cores when dynamic allocation has no upper limit.
-_UNLIMITED_SLOTS = 64
+# More blocks mean more traffic, so work is cut up for at most this many cores that are only promised.
+_MOST_PROMISED_SLOTS = 64
 _SECONDS_BETWEEN_CORE_COUNTS = 60
 # A result travels in parts, as a message of Spark Connect may not pass 128 MB.
 _RESULT_PART_BYTES = 2**20
@@ -39,14 +39,12 @@ def is_local(spark: SparkSession) -> bool:
 
 
 def slots_allowed(cores_now: int, setting: Callable[[str, str], str | None]) -> int:
-    """Return the cores that an application has now, or that dynamic allocation lets it grow to."""
+    """Return the cores that an application has now, or that dynamic allocation may soon give it."""
     if str(setting("spark.dynamicAllocation.enabled", "false")).lower() != "true":
         return cores_now
-    executors = int(setting("spark.dynamicAllocation.maxExecutors", "0") or 0)
-    if not 0 < executors < 2**31 - 1:
-        return max(cores_now, _UNLIMITED_SLOTS)
+    executors = int(setting("spark.dynamicAllocation.maxExecutors", "0") or 0) or _MOST_PROMISED_SLOTS
     tasks_each = int(setting("spark.executor.cores", "1") or 1) // float(setting("spark.task.cpus", "1") or 1)
-    return max(cores_now, executors * int(tasks_each))
+    return max(cores_now, min(executors * int(tasks_each), _MOST_PROMISED_SLOTS))
 
 
 class ClassicStages:
