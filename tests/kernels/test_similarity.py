@@ -24,7 +24,7 @@ def test_nearest_rows(measure, seed):
         part = rows.between(first, stop)
         others = part.transposed(width), first, part.lengths, allowed[first:stop]
         offer_neighbors(
-            rows, 0, *others, FORMULAS[measure], shrinkage, support, -np.inf, 1.0, heaps, supports
+            rows, 0, *others, FORMULAS[measure], shrinkage, support, -np.inf, 1.0, 1000, heaps, supports
         )
 
     expected, shared = similarities(matrix, measure, shrinkage, support)
@@ -34,6 +34,23 @@ def test_nearest_rows(measure, seed):
         assert_allclose(np.sort(scores[real]), wanted, atol=1e-4)
         assert_allclose(scores[real], expected[row, labels[real]], atol=1e-4)
         assert_array_equal(supports[row, real], shared[row, labels[real]])
+
+
+@given(seeds)
+def test_the_first_entries_of_a_long_row_stand_for_all(seed):
+    matrix = holey(np.random.default_rng(seed)).astype(np.float32)
+    rows, (height, width), most = rows_of(matrix), matrix.shape, 3
+    heaps, supports = new_heaps(height, height), np.zeros((height, height), np.int32)
+    others = rows.transposed(width), 0, rows.lengths, np.ones(height, bool)
+    offer_neighbors(rows, 0, *others, FORMULAS["product"], 0.0, 1, -np.inf, np.inf, most, heaps, supports)
+
+    filled = ~np.isnan(matrix)
+    sampled = (
+        zeroed(matrix) * (filled.cumsum(axis=1) <= most) * np.maximum(filled.sum(axis=1) / most, 1)[:, None]
+    )
+    found = np.zeros((height, height + 1))
+    np.put_along_axis(found, *decode(heaps), 1)
+    assert_allclose(found[:, :-1], sampled @ zeroed(matrix).T * (1 - np.eye(height)), rtol=1e-4, atol=1e-4)
 
 
 @given(seeds)

@@ -68,6 +68,11 @@ class Search:
     max_column: int = 10_000
     """A longer column, such as a bot, links each row to a sample of this many others, not to all."""
     above: float = 0.0
+    max_row: int = 2**31
+    """Of a longer row, such as a bestseller, only the first this many entries are followed.
+
+    Users lie in hash order, so an item's first ones are a fair sample. A user's first items are not.
+    """
 
 
 def find_neighbors(
@@ -178,6 +183,7 @@ def _nearest(
             search.min_support,
             float(search.above),
             np.inf if search.measure == "product" else 1.0,
+            search.max_row,
             heaps,
             supports,
         )

@@ -54,12 +54,14 @@ def offer_neighbors(
     min_support: int,
     above: float,
     ceiling: float,
+    max_row: int,
     heaps: np.ndarray,
     supports: np.ndarray,
 ) -> None:
     """Offer every other row that shares a column with a row to that row's heap.
 
     `others` is transposed: its row c lists the other rows that have column c. Labels are global numbers.
+    Of a longer row, the first `max_row` entries stand for all, and its sums and supports are scaled up.
     """
     width = len(other_lengths)
     tallies = np.zeros((width, 2), np.float32)  # shared columns, and the measure's sum
@@ -69,7 +71,9 @@ def offer_neighbors(
     last = len(rows.indices) - 1
     for row in range(len(heaps)):
         work = count = 0
-        for entry in range(rows.indptr[row], rows.indptr[row + 1]):
+        length = rows.indptr[row + 1] - rows.indptr[row]
+        scale = max(length / max_row, 1.0)
+        for entry in range(rows.indptr[row], rows.indptr[row] + min(length, max_row)):
             mine, column = rows.values[entry], rows.indices[entry]
             start, stop = np.uint64(indptr[column]), np.uint64(indptr[column + 1])
             # Each column starts somewhere new in memory, so the coming ones are fetched early.
@@ -101,28 +105,28 @@ def offer_neighbors(
         floor = max(above, entry_score(heaps, row) - _NOISE)
         for position in range(count if work < width else width):
             found = touched[position] if work < width else position
-            shared, similarity = np.float64(tallies[found, 0]), np.float64(tallies[found, 1])
+            met = np.float64(tallies[found, 0])
+            shared, similarity = scale * met, scale * np.float64(tallies[found, 1])
             tallies[found, 0] = tallies[found, 1] = 0
             # Nearly all fall short of the heap. One test for that is predictable; the several below are not.
             if formula == _PRODUCT and similarity * shared <= floor * (shared + shrinkage):
                 continue
             if shared == 0:
                 continue
+            shared = min(shared, other_lengths[found])
             if formula == _JACCARD:
-                similarity = shared / (
-                    rows.indptr[row + 1] - rows.indptr[row] + other_lengths[found] - shared
-                )
+                similarity = shared / (length + other_lengths[found] - shared)
             elif formula == _MSD:
-                similarity = 1 / (1 + similarity / shared)
+                similarity = 1 / (1 + similarity / (scale * met))
             elif formula == _PEARSON:
-                similarity = _correlation(shared, moments[found])
+                similarity = _correlation(met, moments[found])
                 for place in range(5):
                     moments[found, place] = 0
             label = first_other + found
-            if shared >= min_support and abs(similarity) > _NOISE and label != first_row + row:
+            if met >= min_support and abs(similarity) > _NOISE and label != first_row + row:
                 similarity = min(similarity, ceiling) * shared / (shared + shrinkage)
                 if similarity > above and allowed[found]:
-                    offer(heaps, row, key_of(similarity, label), supports, np.int32(shared))
+                    offer(heaps, row, key_of(similarity, label), supports, np.int32(shared + 0.5))
                     floor = max(above, entry_score(heaps, row) - _NOISE)
 
 

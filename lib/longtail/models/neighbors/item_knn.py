@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
-from longtail.algorithms.neighbors import Matrix, find_neighbors
+from longtail.algorithms.neighbors import Matrix, Search, find_neighbors
 from longtail.compute.cluster import Cluster
 from longtail.dataset.users import Users, pick
 from longtail.kernels.sparse import Rows
@@ -17,6 +17,7 @@ from longtail.models.base import Model, SettingValues
 from longtail.models.baseline import Baseline
 from longtail.models.neighbors.base import LinkModel
 from longtail.models.neighbors.settings import (
+    ItemMeasureSettings,
     NeighborhoodFacts,
     NeighborhoodSettings,
     suggest_neighborhood,
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 _EXACT_RATINGS, _LONGEST_ON_LARGE_DATA = 1_000_000, 1000
 
 
-class ItemKnnSettings(NeighborhoodSettings):
+class ItemKnnSettings(NeighborhoodSettings, ItemMeasureSettings):
     """Neighbourhoods of items."""
 
     ranking_neighbors: int = Field(100, ge=1)
@@ -54,14 +55,18 @@ class ItemKnn(LinkModel):
     def needs(self, cluster: Cluster) -> Sequence[Model]:
         return [self._baseline] if self.rates else []
 
-    def fit(self, cluster: Cluster) -> NeighborhoodFacts:
+    @property
+    def search(self) -> Search:
+        if not self.rates:
+            return self.settings.search(self.ratings, self.settings.ranking_neighbors)
         search = self.settings.stored_search(self.ratings, self.ratings.item_count)
         if self.settings.stored_neighbors is None and self.ratings.count > _EXACT_RATINGS:
-            search = replace(search, count=min(search.count, max(_LONGEST_ON_LARGE_DATA, self.settings.k)))
-        if not self.rates:
-            search = self.settings.search(self.ratings, self.settings.ranking_neighbors)
-        find_neighbors(cluster, Matrix.of_ratings(self.ratings, "item"), search, self.shards.folder)
-        return {"similarity": search.measure}
+            return replace(search, count=min(search.count, max(_LONGEST_ON_LARGE_DATA, self.settings.k)))
+        return search
+
+    def fit(self, cluster: Cluster) -> NeighborhoodFacts:
+        find_neighbors(cluster, Matrix.of_ratings(self.ratings, "item"), self.search, self.shards.folder)
+        return {"similarity": self.search.measure}
 
     def ranking_links(self, stored: Rows) -> Rows:
         return stored.first(self.settings.ranking_neighbors)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -16,6 +17,8 @@ from longtail.settings import Section
 if TYPE_CHECKING:
     from optuna import Trial
 
+# On 10M generated ratings, a sample of 4,000 cost `sparse_ease` 3% of its NDCG.
+MAX_USERS = 20_000
 _STORED_NEIGHBORS = 100_000_000
 _FEWEST_STORED = 100
 
@@ -42,6 +45,14 @@ class MeasureSettings(Section):
         usual = 100 if ratings.feedback.explicit else 3
         shrinkage = usual if self.shrinkage is None else self.shrinkage
         return Search(measure, count, shrinkage, self.min_support, self.max_links)
+
+
+class ItemMeasureSettings(MeasureSettings):
+    max_users: int = Field(MAX_USERS, ge=2)
+    """The neighbours of an item with more users are estimated from a sample of this many."""
+
+    def search(self, ratings: Ratings, count: int) -> Search:
+        return replace(super().search(ratings, count), max_row=self.max_users)
 
 
 class NeighborhoodSettings(MeasureSettings):

@@ -15,6 +15,7 @@ from longtail.kernels.links import regress_on_neighbors
 from longtail.kernels.sparse import Rows
 from longtail.models.base import Facts, SettingValues
 from longtail.models.neighbors.base import LinkModel
+from longtail.models.neighbors.settings import MAX_USERS
 from longtail.settings import Section
 
 if TYPE_CHECKING:
@@ -52,7 +53,9 @@ class SparseEase(LinkModel):
     def fit(self, cluster: Cluster) -> Facts:
         ratings, settings, scratch = self.ratings, self.settings, (self.folder / "gram").as_scratch()
         affordable = (_FITTING_WORK / max(int(np.count_nonzero(ratings.item_likes)), 1)) ** 0.5
-        search = Search("product", settings.neighbors or int(np.clip(affordable, *_NEIGHBORS)))
+        search = Search(
+            "product", settings.neighbors or int(np.clip(affordable, *_NEIGHBORS)), max_row=MAX_USERS
+        )
         matrix = replace(Matrix.of_ratings(ratings, "item"), rows=self._scaled_likes)
         gram = find_neighbors(cluster, matrix, search, scratch)
         links = settings.links or int(np.clip(_SCORING_WORK // max(ratings.likes, 1), *_LINKS))
