@@ -10,7 +10,7 @@ import pandas as pd
 
 from longtail.api.recommender import Recommender
 from longtail.api.types import SettingValues, Source
-from longtail.api.workspace import Workspace, naming_frames
+from longtail.api.workspace import Workspace
 from longtail.compute.cluster import Cluster
 from longtail.compute.threads import one_blas_thread
 from longtail.config import config_from, stored_config
@@ -37,6 +37,7 @@ def fit(
     model: str = "blend",
     *,
     items: Source | None = None,
+    users: Source | None = None,
     settings: SettingValues | None = None,
     spark: SparkSession | None = None,
     folder: str | None = None,
@@ -48,6 +49,7 @@ def fit(
         ratings: The ratings or events. A Spark DataFrame is fitted on its own cluster.
         model: The name of a model.
         items: The items' titles and features.
+        users: The users' attributes. Each of these users gets a list.
         settings: Configuration keys, such as `{"input.scale": (1, 5)}`.
         spark: The session to fit on. Without one, anything but a Spark DataFrame is fitted in this process.
         folder: On a cluster, storage that every executor reaches.
@@ -66,7 +68,7 @@ def fit(
         raise InputError(
             "rules.* and lists.* apply to `longtail run`; load its lake, or give recommend(items=...)"
         )
-    workspace, config, built = Workspace.with_ratings(ratings, items, keys, folder, spark)
+    workspace, config, built = Workspace.with_ratings(ratings, items, keys, folder, spark, users)
     split = settle_method(workspace.cluster, built, config.asked_split, config.seed)
     fit_models(workspace.cluster, [config.plan(split).model(model, built)])
     built.scratch.delete()
@@ -84,7 +86,7 @@ def load(
 def load(
     path: str | PathLike[str], spark: SparkSession | None = None, folder: str | None = None
 ) -> Recommender:
-    """Open a saved model, or the served model of a lake's live run with its rules. It is read where it lies.
+    """Open a saved model, or the served model of a lake's live run with its rules and lists, where it lies.
 
     Args:
         path: A folder that `Recommender.save` wrote, or a lake.
@@ -118,6 +120,7 @@ def compare(
     models: Sequence[str] | None = None,
     *,
     items: Source | None = None,
+    users: Source | None = None,
     test: Source | None = None,
     folds: int | None = None,
     settings: SettingValues | None = None,
@@ -130,6 +133,7 @@ def compare(
         ratings: The ratings or events.
         models: The models' names. Without any, those that a nightly run would fit.
         items: The items' titles and features.
+        users: The users' attributes.
         test: Ratings to test on, in place of a split.
         folds: The number of folds to cross-validate with, in place of a split.
         settings: Configuration keys, such as `{"evaluation.k": 20}`.
@@ -146,17 +150,17 @@ def compare(
     names = [known_model(name) for name in (models.split(",") if isinstance(models, str) else models or ())]
     workspace = Workspace.for_source(ratings, config, spark, folder)
     try:
-        sources = [None if data is None else workspace.source(data) for data in (items, test)]
-        with naming_frames("a DataFrame"):
+        with workspace.sources(ratings=ratings, items=items, users=users, test=test) as given:
             metrics = comparing.compare(
                 workspace.cluster,
                 config,
-                [workspace.source(ratings)],
-                sources[0],
+                given.ratings,
+                given.items,
                 names,
-                sources[1],
+                given.test,
                 folds,
                 workspace.folder,
+                given.users,
             )
     finally:
         workspace.folder.delete()

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import pickle
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from os import PathLike
-from typing import Generic, overload
+from typing import Generic, NoReturn, overload
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from longtail.api.ids import distinct_ids, id_column, text_ids
+from longtail.api.lists import Lists
 from longtail.api.predictions import item_numbers, predict_pairs, with_predictions
 from longtail.api.types import Frame, Id, Ids
 from longtail.api.visitors import visitor
@@ -53,6 +55,17 @@ class Recommender(Generic[Frame]):
         )
         self._model = config.plan(split).model(config.serve.model, ratings)
         self._rule_settings = config.rules if Rules.are_stored(ratings) else None
+
+    def __reduce__(self) -> NoReturn:
+        # The model's arrays lie in a folder, which a pickle would only point at.
+        raise pickle.PicklingError(
+            "a longtail model cannot be pickled or copied; use model.save(path) and longtail.load(path)"
+        )
+
+    @property
+    def lists(self) -> Mapping[str, Frame]:
+        """These are the tables of a lake's live run by name, such as `model.lists["trending"]`."""
+        return Lists(self._workspace, self._run)
 
     @property
     def facts(self) -> Facts:

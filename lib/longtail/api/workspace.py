@@ -8,7 +8,6 @@ import warnings
 import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -18,27 +17,16 @@ from longtail.compute.frames import read_frame
 from longtail.compute.session import spark_cluster
 from longtail.compute.stages import is_local
 from longtail.config import Config, config_from
-from longtail.dataset.build_blocks import build_ratings
 from longtail.dataset.ratings import Ratings
-from longtail.dataset.sources import load_catalog, read_without_lake
 from longtail.errors import InputError
 from longtail.lake.location import Location
+from longtail.pipeline.without_lake import Sources, ratings_without_lake
 from longtail.readers.dataframes import frame_source
-from longtail.readers.infer.values import weight_of
-from longtail.readers.survey import is_query, survey
+from longtail.readers.survey import is_query
 
 
 def is_spark(frame: Any) -> bool:
     return hasattr(type(frame), "sparkSession")
-
-
-@contextmanager
-def naming_frames(name: str) -> Iterator[None]:
-    """A DataFrame is read from a temporary file, whose path would tell the user nothing."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(re.sub(r"^.*?/frame-[0-9a-f]{32}[^\s:,]*", name, str(error))) from None
 
 
 class Workspace:
@@ -60,12 +48,24 @@ class Workspace:
     def fresh(self) -> Location:
         return self.folder / "results" / uuid.uuid4().hex
 
-    def source(self, data: Any) -> str:
-        return (
-            str(data)
-            if isinstance(data, str) or hasattr(data, "__fspath__")
-            else frame_source(data, self.folder / "input")
-        )
+    @contextmanager
+    def sources(self, **given: Any) -> Iterator[Sources]:
+        """Yield a source for each path or DataFrame. Messages name a DataFrame, not its temporary file."""
+        paths, frames = {}, {}
+        for role, data in given.items():
+            if isinstance(data, str) or hasattr(data, "__fspath__"):
+                paths[role] = str(data)
+            elif data is not None or role == "ratings":
+                paths[role] = frames[role] = frame_source(data, self.folder / "input")
+        try:
+            yield Sources([paths.pop("ratings")], **paths)
+        except InputError as error:
+            message = str(error)
+            for role, path in frames.items():
+                message = re.sub(rf"{re.escape(path)}[^\s:,]*", f"the {role} DataFrame", message)
+            raise InputError(message) from None
+        finally:
+            (self.folder / "input").delete()
 
     @classmethod
     def for_source(cls, ratings: Any, config: Config, spark: Any, folder: str | None) -> "Workspace":
@@ -77,33 +77,20 @@ class Workspace:
 
     @classmethod
     def with_ratings(
-        cls, ratings: Any, items: Any, settings: Mapping[str, Any], folder: str | None, spark: Any = None
+        cls,
+        ratings: Any,
+        items: Any,
+        settings: Mapping[str, Any],
+        folder: str | None,
+        spark: Any = None,
+        users: Any = None,
     ) -> tuple["Workspace", Config, Ratings]:
         config = config_from(settings)
         self = cls.for_source(ratings, config, spark, folder)
-        with naming_frames("the items DataFrame"):
-            catalog = load_catalog(None if items is None else self.source(items), config.items, self.cluster)
-        with naming_frames("the ratings DataFrame"):
-            files = survey([self.source(ratings)], config.input)
-            history, parts, rejected = read_without_lake(
-                self.cluster, files, config.input, config.history, self.folder / "input" / "history"
-            )
-        if rejected:
-            message = "rows left out of the ratings for a missing id, or a missing or unusable value"
-            warnings.warn(f"{message}: {rejected:,}", stacklevel=3)
-        state, work = self.folder / "state", self.folder / "work"
-        built = build_ratings(
-            self.cluster,
-            parts,
-            catalog,
-            history.feedback,
-            history.has_time,
-            config.engine,
-            state,
-            work,
-            partial(weight_of, settings=config.input),
-        )
-        (self.folder / "input").delete()
+        with self.sources(ratings=ratings, items=items, users=users) as sources:
+            built, complaint = ratings_without_lake(self.cluster, config, sources, self.folder)
+        if complaint:
+            warnings.warn(complaint, stacklevel=4)
         return self, config, built
 
     def frame(self, folder: Location) -> Any:

@@ -5,7 +5,7 @@ from typing import Annotated
 import tomli_w
 import typer
 
-from longtail.cli.options import Conf, Items, Set
+from longtail.cli.options import Conf, Items, Set, Users
 from longtail.cli.text import printable
 from longtail.errors import InputError
 
@@ -16,7 +16,7 @@ app = typer.Typer()
 def check(
     ratings: Annotated[list[str], typer.Argument(help="Files, folders, globs, table:NAME or sql:QUERY.")],
     items: Items = None,
-    users: Annotated[str | None, typer.Option("--users", metavar="SOURCE", help="Users' attributes.")] = None,
+    users: Users = None,
     conf: Conf = None,
     assignments: Set = None,
 ) -> None:

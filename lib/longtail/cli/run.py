@@ -90,6 +90,7 @@ def compare(
         str | None, typer.Option(metavar="A,B,...", help="Unset: those of train.models.")
     ] = None,
     items: Items = None,
+    users: Users = None,
     test: Annotated[str | None, typer.Option(metavar="FILE", help="Test on this file.")] = None,
     folds: Annotated[int | None, typer.Option(min=2, max=100, help="Cross-validate.")] = None,
     conf: Conf = None,
@@ -113,7 +114,7 @@ def compare(
     config = load_config(conf or [], assignments or [])
     names = list(dict.fromkeys(known_model(name.strip()) for name in models.split(","))) if models else None
     place = Location.parse(scratch or tempfile.gettempdir())
-    metrics = compare(spark_cluster(config.spark), config, ratings, items, names, test, folds, place)
+    metrics = compare(spark_cluster(config.spark), config, ratings, items, names, test, folds, place, users)
     if as_json:
         print(json.dumps({"models": metrics}, indent=1))
     else:

@@ -14,6 +14,7 @@ from longtail.dataset.ratings import Ratings, blocks_of_keys
 from longtail.dataset.users import USER_FEATURES
 from longtail.kernels.hashing import hash_ids
 from longtail.kernels.sparse import Rows, group
+from longtail.readers.items import refuse_unmatched
 
 
 def positions_by_block(ratings: Ratings, ids: pa.Array) -> Iterator[tuple[int, np.ndarray]]:
@@ -45,3 +46,21 @@ def with_user_features(ratings: Ratings, users: Catalog) -> Ratings:
     ratings = replace(ratings, user_feature_count=len(users.features.names))
     ratings.save()
     return ratings
+
+
+def refuse_unmatched_files(
+    ratings: Ratings,
+    items: Catalog | None,
+    items_name: str | None,
+    users: Catalog | None,
+    users_name: str | None,
+) -> None:
+    """Refuse an items file or a users file that has almost none of the ids in the ratings."""
+    if items and items_name:
+        rated = ratings.items["ids"].filter(ratings.item_counts > 0)
+        refuse_unmatched(items_name, one_chunk(items.table["item_id"]), rated, "item")
+    if users and users_name:
+        # Users lie in hash order, so one block is a fair sample.
+        has_ratings = ratings.stored("user").read(0, ["counts"])["counts"] > 0
+        rated = ratings.user_ids.read(0)["ids"].filter(has_ratings)
+        refuse_unmatched(users_name, one_chunk(users.table["user_id"]), rated, "user")

@@ -206,9 +206,12 @@ def _attributes(
     report.add(f"{kind}s", f"{len(table):,} in {name}")
     if kind == "item":
         report.add("titles", f"{len(table) - table['title'].null_count:,}")
+    stock = [config.rules.available_column] if config.rules.available_column else []
     with blaming(name):
         features = (
-            item_features(table, config.items) if kind == "item" else user_features(table, config.users)
+            item_features(table, config.items, stock)
+            if kind == "item"
+            else user_features(table, config.users)
         )
     report.add(
         "features", f"{len(features.names):,}" + (f": {listed(features.names)}" if features.names else "")

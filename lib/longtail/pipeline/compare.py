@@ -1,23 +1,21 @@
 """Any models on the same split."""
 
+import logging
 import uuid
 from collections.abc import Sequence
-from functools import partial
 from statistics import fmean, stdev
 
 from longtail.compute.cluster import Cluster
 from longtail.config import Config
-from longtail.dataset.build_blocks import build_ratings
-from longtail.dataset.sources import load_catalog, read_without_lake
-from longtail.dataset.splits import HELD, fold, hold_out, settle_method
+from longtail.dataset.splits import fold, hold_out, settle_method
 from longtail.errors import InputError
 from longtail.evaluation.predictions import predict_held_out
 from longtail.evaluation.results import Metrics, all_metrics
-from longtail.history.version import HistorySettings
 from longtail.lake.location import Location
 from longtail.models.base import fit_models
-from longtail.readers.infer.values import weight_of
-from longtail.readers.survey import survey
+from longtail.pipeline.without_lake import Sources, ratings_without_lake
+
+_log = logging.getLogger(__name__)
 
 
 def compare(
@@ -29,37 +27,23 @@ def compare(
     test: str | None,
     folds: int | None,
     scratch: Location,
+    users: str | None = None,
 ) -> Metrics:
     """Return each metric's mean and, over several folds, its standard deviation as `METRIC_std`."""
     if test and folds:
         raise InputError("give a test set or folds, not both")
-    files, catalog = survey(sources, config.input), load_catalog(items, config.items, cluster)
-    test_files = survey([test], config.input) if test else []
     folder = scratch / f"compare-{uuid.uuid4().hex}"
-
     try:
-        history, parts, _ = read_without_lake(cluster, files, config.input, config.history, folder / "train")
-        if test_files:
-            alike = config.input.model_copy(update={"feedback": history.feedback.kind})
-            parts += read_without_lake(cluster, test_files, alike, HistorySettings(), folder / "test", HELD)[
-                1
-            ]
-        names = names or config.candidates(history.feedback)
-        ratings = build_ratings(
-            cluster,
-            parts,
-            catalog,
-            history.feedback,
-            history.has_time,
-            config.engine,
-            folder / "all",
-            folder,
-            partial(weight_of, settings=config.input),
+        ratings, complaint = ratings_without_lake(
+            cluster, config, Sources(sources, items, users, test), folder
         )
+        if complaint:
+            _log.warning("%s", complaint)
+        names = names or config.candidates(ratings.feedback)
         split = config.asked_split.model_copy(update={"method": "random"}) if folds else config.asked_split
         if folds:
             trains = [fold(cluster, ratings, number, folds, config.seed) for number in range(folds)]
-        elif test_files:
+        elif test:
             trains = [ratings]
         else:
             split = settle_method(cluster, ratings, split, config.seed)
