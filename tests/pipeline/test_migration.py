@@ -76,7 +76,7 @@ def test_the_old_conf_and_files_go_on_and_count_once(old):
     Path("blocked.txt").write_text("i04\n")
     old("run --set serve.n=5")
     assert old.lake.history() == before and len(old.lake.lists()["u1"]) == 5
-    old("run daily --date 2024-01-03 " + QUICK)
+    old("run daily --date 2024-01-03 --allow settings " + QUICK)
     assert old.lake.history() == before and len(old.lake.rows("rejects")) == 1
 
 

@@ -29,6 +29,23 @@ def rollback(
 
 
 @app.command()
+def promote(
+    out: Out,
+    run: Annotated[str, typer.Argument(help="A run that passed the gate, such as a preview.")],
+    conf: Conf = None,
+    assignments: Set = None,
+    receipt: Receipt = None,
+) -> None:
+    """Make a run live, in the lake and in every store."""
+    from longtail.pipeline.context import Command
+    from longtail.pipeline.rollback import promote
+
+    with leaving_receipt(out, receipt, "promote") as outcome:
+        outcome.run = promote(Command(out, conf=conf or [], assignments=assignments or [], run=run)).name
+    print(f"Run {outcome.run} is live")
+
+
+@app.command()
 def forget(
     out: Out,
     users: Annotated[list[str] | None, typer.Argument(help="User ids.")] = None,

@@ -7,7 +7,6 @@ from datetime import date
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from longtail.compute.cluster import Cluster
 from longtail.dataset.build_blocks import Catalog
@@ -54,17 +53,16 @@ def load_catalog(
     settings: ItemsSettings,
     cluster: Cluster | None = None,
     stock_column: str | None = None,
-    only: pa.Array | None = None,
 ) -> Catalog | None:
-    """Read the items file, or `only` these ids of it.
+    return (
+        None
+        if source is None
+        else catalog_of(read_catalog(source, settings, cluster), settings, stock_column)
+    )
 
-    The stock column is no feature, or a change of stock would cause a fit.
-    """
-    if source is None:
-        return None
-    table = read_catalog(source, settings, cluster)
-    if only is not None:
-        table = table.filter(pc.is_in(table["item_id"], only))
+
+def catalog_of(table: pa.Table, settings: ItemsSettings, stock_column: str | None = None) -> Catalog:
+    """The stock column is no feature, or a change of stock would cause a fit."""
     features = item_features(table, settings, without=[stock_column] if stock_column else [])
     return Catalog(table, features, item_prices(table, settings))
 

@@ -26,6 +26,7 @@ from longtail.outputs.scope import Scope
 from longtail.outputs.tables import ROW_GROUP
 from longtail.outputs.vectors import USER_VECTORS
 from longtail.pipeline.context import HISTORY_FILE, Command
+from longtail.pipeline.rule_files import kept_file
 from longtail.pipeline.steps.publish import chosen_stores, send
 from longtail.pipeline.writing import writing
 from longtail.report.page import write_report
@@ -45,7 +46,8 @@ def forget(command: Command, user_ids: pa.Array, cluster: Cluster | None = None)
         lake.forget(hash_ids(user_ids))
         forgotten = lake.forgotten()
         (lake.root / "tuning").delete()
-        finished = [run for run in lake.runs() if run.manifest]
+        # A damaged run cannot be searched for the users, so it loses all that it holds, unless it is live.
+        finished = [run for run in lake.runs() if run.manifest and (run == live or not run.damaged_files())]
         for run in set(lake.run_folders()) - set(finished):
             _start_over(run)
         _blank_receipts(lake.root / "receipts")
@@ -55,7 +57,8 @@ def forget(command: Command, user_ids: pa.Array, cluster: Cluster | None = None)
         _erase_from_table(cluster, lake.root / "ratings", forgotten)
         for run in finished:
             confirm()
-            _erase_from_run(cluster, lake, run, forgotten)
+            with run.changing():
+                _erase_from_run(cluster, lake, run, forgotten)
         if live:
             confirm()
             send(cluster, live, chosen_stores(lake, config.stores, []), erasing=True)
@@ -85,6 +88,8 @@ def _erase_from_run(cluster: Cluster, lake: Lake, run: Run, forgotten: np.ndarra
         if "user_id" in output.column_names:
             _erase_from_table(cluster, output.folder(run), forgotten, ranks_users="user_id" not in output.key)
     _erase_from_table(cluster, run.folder / USER_VECTORS, forgotten)
+    if (exclusions := kept_file(run, "exclusions")).exists():
+        _erase_from_file(forgotten, False, exclusions)
     count_again(run)
     ratings, lookup = Ratings.open(run.state, run.work), Lookup(run)
     erasers: list[UserEraser] = [lookup.model(name).erase_users for name in run.result(TrainResult).models]

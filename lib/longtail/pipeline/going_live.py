@@ -13,6 +13,8 @@ _log = logging.getLogger(__name__)
 def go_live(context: Context) -> bool:
     """Make a run that has passed the gate live, unless it is a preview or a backfill, and say if it is."""
     run, live = context.run, context.lake.current()
+    if live != run:
+        run.take_inventory()
     if run.request.preview:
         _log.info("Run %s is a preview: see `longtail diff`, and `longtail promote %s`", run.name, run.name)
         return False

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable
-from dataclasses import dataclass
-from datetime import date
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,58 +14,45 @@ from longtail.arrays import one_chunk
 from longtail.compute.cluster import Cluster
 from longtail.config import Config
 from longtail.dataset.build_blocks import Catalog
-from longtail.dataset.sources import load_catalog, load_users
+from longtail.dataset.sources import catalog_of, load_users
 from longtail.errors import InputError
-from longtail.lake.location import Location
-from longtail.lake.runs import Run
+from longtail.history.forgotten import without_ids
+from longtail.lake.results import NightAudit
+from longtail.lake.runs import Lake, Run
 from longtail.outputs.named import check_lists
 from longtail.outputs.rules import GivenRules
+from longtail.outputs.settings import RulesSettings
 from longtail.pipeline.context import Command
-from longtail.readers.survey import InputFile, is_query, source_name, survey
+from longtail.pipeline.rule_files import BAN_ROLES, BanRole, Role, RuleFileReader, given_rules, kept_file
+from longtail.readers.survey import InputFile, source_name, survey
 
 
 @dataclass(frozen=True)
 class Inputs:
-    files: list[InputFile]
-    """Without any, the run takes the history as it is."""
-    items: str | None
-    users: str | None
-    """The names under which the items and users files are stored. That of a query is a hash."""
+    sources: Mapping[str, str]
+    """The full names of those that were given of `items`, `users`, `blocked` and `exclusions`."""
     catalog: Catalog | None
     customers: Catalog | None
+    tables: Mapping[Role, pa.Table]
+    """The items file, the block list and the exclusions: tonight's, or those that stand in for them."""
     rules: GivenRules
-    fingerprints: dict[str, str]
-    """A hash of the items file, the users file and each of the rules' files."""
+    files: list[InputFile] = field(default_factory=list)
+    """The files of ratings. Without any, the run takes the history as it is."""
+    audit: NightAudit = field(default_factory=NightAudit)
+    """What the checks found about the three tables."""
 
-    @classmethod
-    def read(
-        cls,
-        cluster: Cluster,
-        ratings: list[str],
-        items: str | None,
-        users: str | None,
-        config: Config,
-        until: date | None,
-        known_items: pa.Array | None = None,
-    ) -> Inputs:
-        files = survey(ratings, config.input, until) if ratings else []
-        catalog, customers = (
-            load_catalog(items, config.items, cluster, config.rules.available_column, known_items),
-            load_users(users, config.users, cluster),
-        )
-        rules = GivenRules.read(config.rules, catalog.table if catalog else None)
-        check_lists(config.lists, catalog.table if catalog else None, customers.table if customers else None)
-        contents = {
-            items: catalog.table.columns if catalog else [],
-            users: customers.table.columns if customers else [],
-            config.rules.blocked: [rules.blocked],
-            config.rules.exclusions: rules.exclusions.columns,
+    @cached_property
+    def fingerprints(self) -> dict[str, str]:
+        """This has a hash of each source's content, by its name."""
+        tables = {**self.tables, **({"users": self.customers.table} if self.customers else {})}
+        return {
+            name: _fingerprint(tables[role].columns) for role, name in self.sources.items() if role in tables
         }
-        fingerprints = {
-            _stored_name(name): _fingerprint(columns) for name, columns in contents.items() if name
-        }
-        names = (name and _stored_name(name) for name in (items, users))
-        return cls(files, next(names), next(names), catalog, customers, rules, fingerprints)
+
+    def keep(self, run: Run, lake: Lake) -> None:
+        """Store the three tables with a run, for the nights on which they may have to stand in."""
+        for role, table in self.tables.items():
+            kept_file(run, role).write_table(without_forgotten(table, lake) if role in BAN_ROLES else table)
 
     @property
     def listed_users(self) -> pa.Array:
@@ -88,22 +75,58 @@ class Inputs:
         return _fingerprint(arrays)
 
 
-def read_inputs(cluster: Cluster, command: Command, config: Config, origin: Run | None) -> Inputs:
+def read_inputs(cluster: Cluster, lake: Lake, command: Command, config: Config, origin: Run | None) -> Inputs:
     """Read what the command names. A command without ratings keeps the items and users files of `origin`."""
+    files = survey(command.ratings, config.input, command.day) if command.ratings else []
+    items = _source("--items", command.items, origin.request.items if origin else None)
+    users = _source("--users", command.users, origin.request.users if origin else None)
+    customers = load_users(users, config.users, cluster)
+    users_table = customers.table if customers else None
 
-    def source(flag: str, given: str | None, stored: str | None) -> str | None:
-        if not given and stored and stored.startswith("sql:"):
-            raise InputError(f"the text of a query is never stored; give {flag} again")
-        return given or stored
+    reader = RuleFileReader(cluster, config, lake.lineage(), command.overrides)
+    catalog = reader.items(items, users_table) if items else None
+    if catalog and command.replay:
+        known = catalog.table.filter(pc.is_in(catalog.table["item_id"], command.replay.known_items))
+        catalog = catalog_of(known, config.items, config.rules.available_column)
+    bans = {role: source for role in BAN_ROLES if (source := ban_source(role, config.rules, origin))}
+    tables: dict[Role, pa.Table] = {role: reader.bans(role, source) for role, source in bans.items()}
+    if catalog:
+        tables["items"] = catalog.table
+    rules = given_rules(config.rules, tables)
+    if not catalog:
+        check_lists(config.lists, None, users_table)
+    audit = NightAudit(audits=tuple(reader.audits), alerts=tuple(reader.alerts))
+    sources = full_names({"items": items, "users": users, **bans})
+    return Inputs(sources, catalog, customers, tables, rules, files, audit)
 
-    items = source("--items", command.items, origin.request.items if origin else None)
-    users = source("--users", command.users, origin.request.users if origin else None)
-    known_items = command.replay.known_items if command.replay else None
-    return Inputs.read(cluster, command.ratings, items, users, config, command.day, known_items)
+
+def _source(flag: str, given: str | None, stored: str | None) -> str | None:
+    if not given and is_lost_query(stored):
+        raise InputError(f"the text of a query is never stored; give {flag} again")
+    return given or stored
 
 
-def _stored_name(source: str) -> str:
-    return source_name(source) if is_query(source) else str(Location.parse(source))
+def is_lost_query(stored: str | None) -> bool:
+    """A run stores only a hash of a query, since its text may hold a password."""
+    return bool(stored and stored.startswith("sql:"))
+
+
+def full_names(sources: Mapping[str, str | None]) -> dict[str, str]:
+    return {role: source_name(source) for role, source in sources.items() if source}
+
+
+def ban_source(role: BanRole, settings: RulesSettings, origin: Run | None) -> str | None:
+    """Return the file that a setting names. One that is a run's own is found from any folder."""
+    source: str | None = getattr(settings, role)
+    if source and origin and source == origin.request.config["rules"].get(role):
+        return origin.request.rule_files.get(role, source)
+    return source
+
+
+def without_forgotten(bans: pa.Table, lake: Lake) -> pa.Table:
+    if "user_id" not in bans.column_names or not len(forgotten := lake.forgotten()):
+        return bans
+    return bans.filter(pc.is_in(bans["user_id"], without_ids(pc.unique(bans["user_id"]), forgotten)))
 
 
 def _fingerprint(columns: Iterable[pa.Array | pa.ChunkedArray]) -> str:

@@ -6,12 +6,13 @@ from datetime import UTC, date, datetime
 
 from longtail.history.version import HistoryVersion
 from longtail.lake.inventory import INVENTORY_FILE
-from longtail.lake.results import RunRequest
+from longtail.lake.results import NightAudit, RunRequest
 from longtail.lake.runs import Run, read_stored, write_stored
 from longtail.pipeline.context import HISTORY_FILE, Night
 from longtail.pipeline.inputs import Inputs
 from longtail.pipeline.receiving import Received
 from longtail.pipeline.reuse import identities_of
+from longtail.pipeline.rule_files import BAN_ROLES
 from longtail.pipeline.vanishing import count_conf_files
 
 
@@ -31,7 +32,13 @@ def dates_of(night: Night, origin: Run | None) -> tuple[date, date | None]:
 
 def open_run(night: Night, day: date, received: Received, inputs: Inputs, origin: Run | None) -> Run:
     """Return tonight's run. The same date, data and settings as last time mean the same run."""
-    lake, audit = night.lake, received.audit
+    lake = night.lake
+    findings = (*received.audit.audits, *inputs.audit.audits)
+    audit = NightAudit(
+        audits=findings,
+        forced=received.audit.forced or any(check.is_excused for found in findings for check in found.checks),
+        alerts=(*received.audit.alerts, *inputs.audit.alerts),
+    )
     identity, identities = identities_of(received.version, inputs, night.config)
     if run := _same_run(night, day, identity):
         if run.audit.alerts != audit.alerts:
@@ -50,8 +57,9 @@ def open_run(night: Night, day: date, received: Received, inputs: Inputs, origin
         number=max((other.number for other in lake.requests().values()), default=0) + 1,
         started=datetime.now(UTC).replace(microsecond=0),
         config=night.config.storable(),
-        items=inputs.items,
-        users=inputs.users,
+        items=inputs.sources.get("items"),
+        users=inputs.sources.get("users"),
+        rule_files={role: inputs.sources[role] for role in BAN_ROLES if role in inputs.sources},
         fingerprints=known | received.fingerprints | inputs.fingerprints,
         identity=identity,
         identities=identities,

@@ -1,32 +1,28 @@
-"""Making an earlier run live again, in the lake and in every store."""
+"""Making another run live, in the lake and in every store: `rollback` and `promote`."""
 
 from __future__ import annotations
 
 import logging
+from dataclasses import replace
 
 from pydantic import BaseModel
 
 from longtail.compute import session
 from longtail.compute.cluster import Cluster
-from longtail.config import Config, load_config, stored_config
-from longtail.dataset.ratings import Ratings
+from longtail.config import Config, load_config, stored_config, stored_settings
 from longtail.errors import InputError
 from longtail.history.ledger import Cause
-from longtail.lake.results import RecommendResult, SimilaritiesResult
+from longtail.lake.results import Manifest
 from longtail.lake.runs import Lake, Run, read_stored, write_stored
-from longtail.outputs.output import count_again
-from longtail.outputs.rules import GivenRules, tighten
-from longtail.outputs.settings import RulesSettings
-from longtail.pipeline.context import Command, Context
-from longtail.pipeline.deliveries import accept_held, hold
-from longtail.pipeline.steps.publish import chosen_stores, send
-from longtail.pipeline.steps.recommend import recommend
-from longtail.pipeline.steps.similarities import find_similar_items
+from longtail.pipeline.context import Command, Context, Night
+from longtail.pipeline.deliveries import accept_held, admit, hold
+from longtail.pipeline.going_live import commit
+from longtail.pipeline.ratings_table import write_ratings
+from longtail.pipeline.steps.publish import Stores, chosen_stores, send
+from longtail.pipeline.todays_rules import apply_todays_rules
 from longtail.pipeline.writing import writing
-from longtail.stores.publication import check_complete
 from longtail.stores.registry import open_store
 
-_STALE = "stale-lists"
 _log = logging.getLogger(__name__)
 
 
@@ -38,75 +34,92 @@ class _Rollback(BaseModel):
 
 
 def rollback(command: Command, cluster: Cluster | None = None) -> Run:
+    """Go back to an earlier run. The deliveries that only the abandoned one saw are held."""
     lake, config = Lake.at(command.out), load_config(command.conf, command.assignments)
-    if not (command.run and lake.runs()):
+    if not (lake.pointed_at() or (command.run and lake.runs())):
         lake.live()
-    stores = chosen_stores(lake, config.stores, [])
-    for name, settings in stores.items():
-        open_store(name, settings)
-    cluster = cluster or session.spark_cluster(config.spark)
+    stores, cluster = _opened_stores(lake, config), cluster or session.spark_cluster(config.spark)
     with writing(lake, config, cluster) as confirm:
         leaves, target = _runs(lake, command)
-        if not target.accepted:
-            override = f"`longtail publish --run {target.name} --force`"
-            raise InputError(f"run {target.name} never passed the gate; {override} overrides it")
-        if not (target.folder / _STALE).exists():
-            check_complete(target)
+        context = _on_passed_run(Night(command, lake, config, cluster, confirm), target)
+        apply_todays_rules(context, _if_started_later(lake, leaves, target))
         confirm()
         write_stored(lake.rollback_record, _Rollback(leaves=leaves.name, target=target.name))
-        own = stored_config(target.request.config)
-        _apply_todays_blocks(Context(command, lake, own, cluster, confirm, target), leaves, config)
         reason = f"run {leaves.name} was rolled back"
         for delivery in hold(lake, leaves, target, Cause.ROLLBACK, reason, confirm):
             _log.warning("Held until it is accepted or dropped: %s", delivery.label)
         if target.order > leaves.order:
             accept_held(lake, target, Cause.MADE_LIVE, f"run {target.name} was made live again", confirm)
-        lake.commit(target)
-        send(cluster, target, stores)
-        lake.rollback_record.delete()
+        _switch(context, stores)
     return target
 
 
+def promote(command: Command, cluster: Cluster | None = None) -> Run:
+    """Make a run live, such as a preview. Its deliveries join the history, and no others leave it."""
+    assert command.run
+    lake = Lake.at(command.out)
+    target = lake.find(command.run)
+    # A preview may bring stores of its own, whereas those of an older run may have moved since.
+    is_newest = target.request.preview and target == lake.latest(previews=True)
+    settings = stored_settings(target.request.config) if is_newest else {}
+    config = load_config(command.conf, command.assignments, settings)
+    stores, cluster = _opened_stores(lake, config), cluster or session.spark_cluster(config.spark)
+    with writing(lake, config, cluster) as confirm:
+        context = _on_passed_run(Night(command, lake, config, cluster, confirm), lake.find(command.run))
+        live, is_preview = lake.current(), target.request.preview
+        admit(context)
+        apply_todays_rules(context, _if_started_later(lake, live, target))
+        accept_held(lake, target, Cause.MADE_LIVE, f"run {target.name} was promoted", confirm)
+        if live and target not in lake.lineage():
+            _record_replaced(target, live)
+        _switch(context, stores)
+        if is_preview and not target.damaged_files():
+            write_ratings(context, context.ratings)
+    return target
+
+
+def _opened_stores(lake: Lake, config: Config) -> Stores:
+    """A store that cannot be opened must show before the lake is switched."""
+    stores = chosen_stores(lake, config.stores, [])
+    for name, settings in stores.items():
+        open_store(name, settings)
+    return stores
+
+
 def _runs(lake: Lake, command: Command) -> tuple[Run, Run]:
-    """Return the run that is left, and the one that becomes live."""
-    live, begun = lake.current(), read_stored(lake.rollback_record, _Rollback)
+    """Return the run that is left, which may be damaged, and the one that becomes live."""
+    live, begun = lake.pointed_at(), read_stored(lake.rollback_record, _Rollback)
     if begun and live and live.name in (begun.leaves, begun.target) and command.run in (None, begun.target):
         return lake.run(begun.leaves), lake.find(begun.target)
     if command.run:
         return live or lake.find(command.run), lake.find(command.run)
     assert live
-    # The run before it by date may have been rolled back itself.
-    replaced = live.decision.compared_with
-    if replaced is None or lake.run(replaced) not in lake.runs():
+    if (replaced := lake.replaced_by(live)) is None:
         raise InputError(f"{lake.root} keeps no run that {live.name} replaced; name one of `longtail runs`")
-    return live, lake.run(replaced)
+    return live, replaced
 
 
-def _apply_todays_blocks(context: Context, leaves: Run, config: Config) -> None:
-    """Make the run's lists again without what has been blocked or excluded since. Its models stay."""
-    run = context.run
-    sources = [config.rules]
-    if leaves in context.lake.runs():
-        sources.append(stored_config(leaves.request.config).rules)
-    given = [rule for settings in sources for rule in _readable(settings)]
-    later = Ratings.open(leaves.state, leaves.work) if leaves.state.exists() else None
-    tighten(context.ratings, given, later, (run.folder / _STALE).touch)
-    if not (run.folder / _STALE).exists():
-        return
-    _log.info("Making the lists of run %s again, without what has been blocked since", run.name)
-    for kind, step in ((SimilaritiesResult, find_similar_items), (RecommendResult, recommend)):
-        run.finish_step(step(context).model_copy(update={"seconds": run.result(kind).seconds}))
-    count_again(run)
-    run.work.delete()
-    (run.folder / _STALE).delete()
+def _on_passed_run(night: Night, run: Run) -> Context:
+    """Return the context of a run under its own settings."""
+    if not run.accepted:
+        finish = f"`longtail publish --run {run.name}`"
+        raise InputError(f"run {run.name} never passed the gate; {finish} finishes it and checks it")
+    return replace(night, config=stored_config(run.request.config)).on(run)
 
 
-def _readable(settings: RulesSettings) -> list[GivenRules]:
-    """Read the block list and the exclusions as they are now. A missing file must not stop a rollback."""
-    found = []
-    for name in ("blocked", "exclusions"):
-        try:
-            found.append(GivenRules.read(RulesSettings(**{name: getattr(settings, name)}), None))
-        except InputError as error:
-            _log.warning("%s; going by what the live run read from it", error)
-    return found
+def _if_started_later(lake: Lake, run: Run | None, target: Run) -> Run | None:
+    return run if run and run in lake.runs() and run.request.number > target.request.number else None
+
+
+def _record_replaced(run: Run, replaced: Run) -> None:
+    """A rollback must lead to the run that was live at the promotion, and not at the preview."""
+    manifest = run.stored("manifest.json", Manifest)
+    gate = manifest.gate.model_copy(update={"compared_with": replaced.name})
+    with run.changing():
+        write_stored(run.folder / "manifest.json", manifest.model_copy(update={"gate": gate}))
+
+
+def _switch(context: Context, stores: Stores) -> None:
+    commit(context)
+    send(context.cluster, context.run, stores)
+    context.lake.rollback_record.delete()

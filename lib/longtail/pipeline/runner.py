@@ -13,6 +13,7 @@ from longtail.lake.runs import Lake, Run
 from longtail.pipeline.agenda import Agenda, draw_up
 from longtail.pipeline.context import Command, Context, Night
 from longtail.pipeline.deliveries import admit, warn_of_held
+from longtail.pipeline.failed_night import protect_readers
 from longtail.pipeline.inputs import Inputs, read_inputs
 from longtail.pipeline.steps.cleanup import cleanup
 from longtail.pipeline.steps.ingest import ingest
@@ -32,10 +33,23 @@ def execute(name: str, command: Command, cluster: Cluster | None = None) -> Run:
         for store, settings in chosen_stores(lake, config.stores, command.stores).items():
             open_store(store, settings)
     cluster = cluster or session.spark_cluster(config.spark)
-    inputs = read_inputs(cluster, command, config, agenda.origin) if INGEST in agenda.steps else None
-    with writing(lake, config, cluster, agenda.scope(command)) as confirm:
+    try:
+        inputs = (
+            read_inputs(cluster, lake, command, config, agenda.origin) if INGEST in agenda.steps else None
+        )
+        return _do_under_lease(lake, command, agenda, cluster, inputs)
+    except LongtailError:
+        if GATE in agenda.steps and not command.replay:
+            protect_readers(lake, command, config, cluster, publishes=PUBLISH in agenda.steps)
+        raise
+
+
+def _do_under_lease(
+    lake: Lake, command: Command, agenda: Agenda, cluster: Cluster, inputs: Inputs | None
+) -> Run:
+    with writing(lake, agenda.config, cluster, agenda.scope(command)) as confirm:
         agenda.check_still_valid(lake)
-        night = Night(command, lake, config, cluster, confirm)
+        night = Night(command, lake, agenda.config, cluster, confirm)
         try:
             run = _make_and_publish(night, agenda, inputs)
         except (LongtailError, OSError) as error:
@@ -54,12 +68,12 @@ def _make_and_publish(night: Night, agenda: Agenda, inputs: Inputs | None) -> Ru
     assert run
     if inputs and CLEANUP not in agenda.steps:
         run.under_way.touch()
-    context = night.on(run)
+    context, is_repeated = night.on(run), bool(inputs) and run.step(GATE.name)
     for step in agenda.steps:
         if step.is_recorded and not run.step(step.name):
             _perform(step, context)
     if PUBLISH in agenda.steps:
-        publish(context)
+        publish(context, is_repeated)
     if {INGEST, GATE} & set(agenda.steps):
         warn_of_held(night.lake)
     return run

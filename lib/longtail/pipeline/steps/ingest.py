@@ -72,6 +72,7 @@ def _prepare(context: Context, inputs: Inputs) -> IngestResult:
     lake, run, config = context.lake, context.run, context.config
     for folder in (run.state, run.work):
         folder.delete()
+    inputs.keep(run, lake)
     listed_users = without_ids(inputs.listed_users, lake.forgotten())
     run.record_reuse(decide_reuse(context, listed_users))
     source = context.reused("fit")
@@ -139,15 +140,15 @@ def _build_blocks(context: Context, inputs: Inputs, listed_users: pa.Array) -> R
 
 
 def _check_ids_match(ratings: Ratings, inputs: Inputs) -> None:
-    if inputs.catalog and inputs.items:
+    if inputs.catalog:
         rated = ratings.items["ids"].filter(ratings.item_counts > 0)
-        refuse_unmatched(inputs.items, one_chunk(inputs.catalog.table["item_id"]), rated, "item")
-    if inputs.customers and inputs.users:
+        refuse_unmatched(inputs.sources["items"], one_chunk(inputs.catalog.table["item_id"]), rated, "item")
+    if inputs.customers:
         # Users lie in hash order, so one block is a fair sample.
         rated = ratings.user_ids.read(0)["ids"].filter(
             ratings.stored("user").read(0, ["counts"])["counts"] > 0
         )
-        refuse_unmatched(inputs.users, one_chunk(inputs.customers.table["user_id"]), rated, "user")
+        refuse_unmatched(inputs.sources["users"], one_chunk(inputs.customers.table["user_id"]), rated, "user")
 
 
 def _settled_split(context: Context, ratings: Ratings, ledger: Ledger) -> Split:

@@ -34,13 +34,16 @@ def chosen_stores(lake: Lake, configured: Stores, names: list[str]) -> Stores:
     return {name: stores[name] for name in names or stores}
 
 
-def publish(context: Context) -> None:
-    """Write the live run to the chosen stores."""
+def publish(context: Context, is_repeated: bool = False) -> None:
+    """Write the live run to the chosen stores. A night that is repeated leaves out those that have it."""
     lake, live = context.lake, context.lake.live()
     if live != context.run:
         logger.warning("Run %s is not live; %s is", context.run.name, live.name)
     stores = chosen_stores(lake, _configured_stores(context), context.command.stores)
-    send(context.cluster, live, stores, only_if_behind=live != context.run)
+    # A refused night has taken today's blocks out of the live lists, under their old name.
+    is_known = live != context.run and context.run.status != "refused"
+    is_unchanged = is_repeated and stores == known_stores(lake)
+    send(context.cluster, live, stores, only_if_behind=is_known or is_unchanged)
     lake.rollback_record.delete()
 
 

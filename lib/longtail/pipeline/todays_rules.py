@@ -1,0 +1,175 @@
+"""Bringing today's blocks, exclusions and stock into a finished run, whose models stay as they are.
+
+A run that is about to go live again gets its lists made anew, so that they stay full. The live run only loses
+the rows that are forbidden now, as readers must never find one of its files missing.
+"""
+
+from __future__ import annotations
+
+import logging
+from contextlib import suppress
+from dataclasses import replace
+from functools import reduce
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from longtail.config import load_config, stored_settings
+from longtail.dataset.sources import load_users
+from longtail.errors import InputError
+from longtail.lake.results import RecommendResult, SimilaritiesResult
+from longtail.lake.runs import Run, write_stored
+from longtail.outputs.output import Output, count_again, outputs_of
+from longtail.outputs.refilter import refilter
+from longtail.outputs.rules import GivenRules
+from longtail.outputs.settings import RulesSettings
+from longtail.pipeline.context import Context
+from longtail.pipeline.inputs import Inputs, ban_source, full_names, is_lost_query, without_forgotten
+from longtail.pipeline.preparing import prepare_serving
+from longtail.pipeline.rule_files import (
+    BAN_ROLES,
+    Role,
+    RuleFileReader,
+    given_rules,
+    kept_file,
+    kept_table,
+    read_bans,
+    with_bans,
+)
+from longtail.pipeline.steps.recommend import recommend
+from longtail.pipeline.steps.similarities import find_similar_items
+from longtail.pipeline.tolerance import tolerating
+from longtail.stores.publication import check_complete
+
+_log = logging.getLogger(__name__)
+
+
+def apply_todays_rules(context: Context, later: Run | None = None) -> bool:
+    """Return whether anything had to change. `later` is a run that was started since, whose rules count too.
+
+    `context` has the run's own settings. Bans are only ever added, and an unreadable file stops nothing.
+    """
+    run = context.run
+    backup = Run(run.work / "lists")
+    is_begun = (backup.folder / "whole").exists()
+    if not is_begun:
+        check_complete(run)
+    inputs, is_new = _todays_inputs(context, later)
+    if not (is_new or is_begun):
+        return False
+    _log.info("Applying today's blocks and stock to run %s", run.name)
+    context.confirm_lease()
+    outputs, is_whole, is_live = outputs_of(run), not run.damaged_files(), run == context.lake.pointed_at()
+    with run.changing():
+        # From here on the run is no longer what its night would make, nor a source of similarities.
+        identities = run.request.identities.model_copy(update={"rules": ""})
+        _update_request(run, identity="", identities=identities)
+        if not is_begun:
+            for output in () if is_live else outputs:
+                output.folder(backup).delete()
+                output.folder(run).copy_to(output.folder(backup))
+            (backup.folder / "whole").touch()
+        remade = _remake(context, inputs) if is_whole else []
+        others = [output for output in outputs if output not in remade]
+        refilter(context.cluster, run if is_live else backup, run, others, inputs.rules)
+        count_again(run)
+        inputs.keep(run, context.lake)
+        _update_request(run, fingerprints=run.request.fingerprints | inputs.fingerprints)
+        (backup.folder / "whole").delete()
+        run.work.delete()
+    return True
+
+
+def _update_request(run: Run, **changes: object) -> None:
+    write_stored(run.folder / "request.json", run.request.model_copy(update=changes))
+
+
+def _remake(context: Context, inputs: Inputs) -> list[Output]:
+    """Store today's rules with the run, make its lists again unless it is live, and return those made."""
+    run = context.run
+    with tolerating(f"The lists of run {run.name} are only shortened, and not made again"):
+        if lost := _lost_files(context, inputs):
+            raise InputError(f"its {lost} cannot be read")
+        prepare_serving(context, inputs, context.ratings)
+        if run != context.lake.pointed_at():
+            before = run.result(RecommendResult)
+            serve = context.config.serve.model_copy(update={"model": before.served})
+            as_served = replace(context, config=context.config.model_copy(update={"serve": serve}))
+            similar, lists = find_similar_items(context), recommend(as_served)
+            run.finish_step(similar.model_copy(update={"seconds": run.result(SimilaritiesResult).seconds}))
+            # A list that failed its checks on that night keeps the rows that stood in for it.
+            failed = before.failed_lists | lists.failed_lists
+            run.finish_step(lists.model_copy(update={"seconds": before.seconds, "failed_lists": failed}))
+            return [out for out in outputs_of(run) if not {out.name, out.stands_in_for} & failed.keys()]
+    return []
+
+
+def _lost_files(context: Context, inputs: Inputs) -> str:
+    request, rules = context.run.request, context.config.rules
+    needed = {"items": request.items, "blocked": rules.blocked, "exclusions": rules.exclusions}
+    lost = [role for role, source in needed.items() if source and role not in inputs.tables]
+    return " and ".join(lost + ["users"] * bool(request.users and not inputs.customers))
+
+
+def _todays_inputs(context: Context, later: Run | None) -> tuple[Inputs, bool]:
+    """Return the run's inputs as they are now, and whether they differ from those that it was made with."""
+    command, run, config = context.command, context.run, context.config
+    newest = later or run
+    todays = load_config(command.conf, command.assignments, stored_settings(newest.request.config)).rules
+    tables, is_new = _todays_bans(context, newest, todays)
+
+    customers, users = None, newest.request.users or run.request.users
+    with suppress(InputError):
+        if not is_lost_query(users):
+            customers = load_users(users, config.users, context.cluster)
+    catalog, items = None, newest.request.items or run.request.items
+    # A first items file has nothing to be checked against, so it waits for a night that goes through.
+    items = items and (command.items or items)
+    if items:
+        reader = RuleFileReader(context.cluster, config, [newest, run], overrides=lambda subject: False)
+        with suppress(InputError):
+            is_lost = not command.items and is_lost_query(items)
+            users_table = customers.table if customers else None
+            catalog = reader.last_items(users_table) if is_lost else reader.items(items, users_table)
+            tables["items"] = catalog.table
+        for alert in reader.alerts:
+            _log.warning("%s", alert.message)
+
+    settings = config.rules if catalog else RulesSettings()
+    rules = given_rules(settings, tables)
+    if not any(kept_file(other, "items").exists() for other in (newest, run)):
+        # Nothing tells whether the file was cut short, so an item that it lacks may stay.
+        rules = replace(rules, listed=None)
+    stock_column = newest.request.config["rules"].get("available_column")
+    if catalog and stock_column not in (None, settings.available_column):
+        rules, is_new = _with_stock(rules, stock_column, catalog.table), True
+    sources = {"items": items, "users": users}
+    inputs = Inputs(full_names(sources), catalog, customers, tables, rules)
+    return inputs, is_new or not set(inputs.fingerprints.values()) <= set(run.request.fingerprints.values())
+
+
+def _todays_bans(context: Context, newest: Run, todays: RulesSettings) -> tuple[dict[Role, pa.Table], bool]:
+    """Return all that either run banned or that their files ban now, and whether any of it is new."""
+    run, tables, is_new = context.run, dict[Role, pa.Table](), False
+    for role in BAN_ROLES:
+        own = kept_table(run, role)
+        found = [table for table in (own, kept_table(newest, role)) if table is not None]
+        sources = {ban_source(role, context.config.rules, run), ban_source(role, todays, newest)}
+        for source in sorted(filter(None, sources)):
+            try:
+                found.append(read_bans(role, source))
+            except InputError as error:
+                _log.warning("%s; going by what was last read from it", error)
+        if found:
+            tables[role] = without_forgotten(reduce(with_bans, found), context.lake)
+            is_new |= len(tables[role]) > (0 if own is None else len(own))
+    return tables, is_new
+
+
+def _with_stock(rules: GivenRules, column: str, items: pa.Table) -> GivenRules:
+    """Apply a column of stock that the run's own settings did not name yet."""
+    with suppress(InputError):
+        stock = GivenRules.read(RulesSettings(available_column=column), items).available
+        both = stock if rules.available is None else rules.available.filter(pc.is_in(rules.available, stock))
+        return replace(rules, available=both)
+    return rules
