@@ -47,7 +47,7 @@ class Difference:
 
     def places_by_item(self, output: Output) -> list[tuple[str, int, int]]:
         """Return each item whose number of places differs, with both numbers, the largest gain first."""
-        before, after = (_count_places(output, run) for run in (self.live, self.run))
+        before, after = (count_places(output, run) for run in (self.live, self.run))
         moved = [(item, before[item], after[item]) for item in before | after if before[item] != after[item]]
         return sorted(moved, key=lambda row: (row[1] - row[2], row[0]))
 
@@ -59,7 +59,7 @@ class Difference:
         return [(owner, before[owner], after[owner]) for owner in differing[:count]]
 
 
-def _count_places(output: Output, run: Run) -> Counter[str]:
+def count_places(output: Output, run: Run) -> Counter[str]:
     column, places = "item_id" if output.entry == "user_id" else output.entry, Counter[str]()
     for file in output.files(run):
         counted = pc.value_counts(file.read_table([column], [column]).unify_dictionaries()[column])
