@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -183,7 +184,8 @@ def main() -> None:
     logging.getLogger("longtail").setLevel(logging.ERROR)
     OUT.mkdir(exist_ok=True)
     for name in arguments.log or LOGS:
-        with tempfile.TemporaryDirectory() as folder:
+        # Drawing the report takes much of such a small night, and decides nothing.
+        with tempfile.TemporaryDirectory() as folder, patch("longtail.pipeline.steps.gate.write_report"):
             business = Business(Path(folder) / "business", LOGS[name](arguments.data), arguments.set)
             business.folder.mkdir()
             summary = json.dumps(replay(business, arguments.nights, arguments.inject_every), indent=1)

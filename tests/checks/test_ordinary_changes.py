@@ -57,6 +57,10 @@ def campaign(day):
     deliver(day, purchases(day, CUSTOMERS + strangers(f"ad{day}-", 2300)))
 
 
+def campaign_of_single_purchases(day):
+    deliver(day, purchases(day, CUSTOMERS[:60]) + purchases(day, strangers(f"ad{day}-", 5000), 1))
+
+
 def free_gift(day):
     rows = purchases(day)
     deliver(day, rows + [(user, "gift", 1, time) for user, _, _, time in rows[:210:3]])
@@ -70,7 +74,9 @@ CHANGES = {
     "refunds beside the purchases": (with_events("refund", 0.2), {"event_names"}),
     "an off season at 15%": (lambda day: deliver(day, purchases(day, CUSTOMERS[:45])), {"volume"}),
     "a campaign": (campaign, {"new_users", "volume"}),
+    "a campaign whose users buy one thing": (campaign_of_single_purchases, {"new_users"}),
     "a free gift in 70 orders": (free_gift, {"new_items"}),
+    "guests alone": (lambda day: deliver(day, [("", *row[1:]) for row in purchases(day)]), {"guests"}),
     "an empty file": (lambda day: deliver(day, []), {"volume"}),
 }
 

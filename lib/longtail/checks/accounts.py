@@ -23,9 +23,8 @@ def random_accounts(delivery: NewDelivery, min_popularity_fit: float) -> Outcome
     now, past = delivery.profile, delivery.nearest_past
     if not (now.newcomers and now.new_users and (fit := now.newcomers.popularity_fit)):
         return not_made("it has too few new users, or all items are equally popular")
-    usual_new = median([profile.new_users for profile in past if profile.new_users is not None] or [0])
     usual_fit = median([profile.popularity_fit.mean for profile in past if profile.popularity_fit] or [1])
-    is_flood = now.new_users >= _FLOOD and now.new_users * now.scale > 3 * usual_new
+    is_flood = now.new_users >= _FLOOD and now.new_users * now.scale > 3 * _usual_new_users(delivery)
     is_random = fit.mean < min_popularity_fit * usual_fit and now.newcomers.evenness > _EVEN
     figures = (
         f"{now.new_users * now.scale:,.0f} users are new, and they follow what is popular by "
@@ -37,13 +36,15 @@ def random_accounts(delivery: NewDelivery, min_popularity_fit: float) -> Outcome
 @check(NewDelivery, "fail", MAX_LONE_SHARE)
 def pushed_item(delivery: NewDelivery, max_lone_share: float) -> Outcome:
     """A launch or a gift also reaches known customers, and people who go on to other items."""
-    now = delivery.profile.newcomers
-    if not now:
+    profile = delivery.profile
+    if not (now := profile.newcomers):
         return not_made("there is no live run")
     lately = max(
-        (profile.newcomers.lone for profile in delivery.nearest_past if profile.newcomers), default=0
+        (earlier.newcomers.lone for earlier in delivery.nearest_past if earlier.newcomers), default=0
     )
-    is_flood = now.lone >= max(_FLOOD, 3 * lately)
+    # A campaign's visitors may each touch one item too, but not all the same one.
+    extra_users = (profile.new_users or 0) - _usual_new_users(delivery) / profile.scale
+    is_flood = now.lone >= max(_FLOOD, 3 * lately, extra_users / 2)
     figures = (
         f"{now.lone:,} new users touch one item and nothing else, against at most {lately:,} lately; "
         f"{now.others_on_lone_item:,} other users touch it"
@@ -51,3 +52,8 @@ def pushed_item(delivery: NewDelivery, max_lone_share: float) -> Outcome:
     return Outcome(
         not (is_flood and now.lone > max_lone_share * (now.lone + now.others_on_lone_item)), figures
     )
+
+
+def _usual_new_users(delivery: NewDelivery) -> float:
+    past = [profile for profile in delivery.nearest_past if profile.new_users is not None]
+    return median([(profile.new_users or 0) * profile.scale for profile in past] or [0])

@@ -59,7 +59,7 @@ def review_list(context: Context, output: Output, previous: Previous | None) -> 
     return replace(
         review,
         size=measure_output(context.cluster, output, context.run, None)[0],
-        kept_from=source and source.decision.kept_lists.get(output.name, source.name),
+        kept_from=source.decision.kept_lists.get(output.name, source.name) if source else None,
     )
 
 

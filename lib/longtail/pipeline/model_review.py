@@ -22,10 +22,11 @@ def wanted_model(context: Context) -> str:
 
 def review_model(context: Context, previous: Previous | None) -> list[Finding]:
     """Make the lists again with the next best model until one passes. Return what was found about each."""
-    run, findings = context.run, []
+    run = context.run
+    findings: list[Finding] = []
     evaluation = run.result(EvaluateResult)
-    scores = {name: metrics.get(f"ndcg@{evaluation.k}", 0) for name, metrics in evaluation.validation.items()}
-    untried = list(evaluation.ranking) or sorted(scores, key=lambda name: scores[name], reverse=True)
+    # A comparison that is carried forward from format 2 has no ranking.
+    untried = list(evaluation.ranking) or ["popular"]
     while True:
         lists = run.result(RecommendResult)
         found = judge(_subject(context, lists, previous), context.config.gate)
