@@ -23,9 +23,10 @@ def dates_of(night: Night, origin: Run | None) -> tuple[date, date | None]:
         return day, version.until if version else day
     if origin:
         # After a rollback the settings are the live run's, but time has not gone back.
-        runs = [run for run, request in night.lake.requests().items() if not request.preview or run == origin]
-        version = read_stored(runs[-1].folder / HISTORY_FILE, HistoryVersion)
-        return runs[-1].date, version.until if version else runs[-1].date
+        runs = [run for run, request in night.lake.requests().items() if not request.preview]
+        newest = max([origin, *runs, night.lake.pointed_at() or origin], key=lambda run: run.order)
+        version = read_stored(newest.folder / HISTORY_FILE, HistoryVersion)
+        return newest.date, version.until if version else newest.date
     today, live = datetime.now(UTC).date(), night.lake.current()
     return max(today, live.date if live and live.order[0] else today), None
 
@@ -85,6 +86,7 @@ def _same_run(night: Night, day: date, identity: str) -> Run | None:
         is_retried = any(
             has_other_limits or command.overrides(alert.subject) for alert in run.alerts_of_steps
         )
-        if not (is_retried or run.damaged_files()):
+        has_lost_its_place = run.step("gate") and not (live or run.request.preview)
+        if not (is_retried or has_lost_its_place or run.damaged_files()):
             return run
     return None

@@ -43,7 +43,7 @@ def decide_reuse(context: Context, listed_users: pa.Array) -> dict[Part, Reuse]:
     same_fit = [
         run
         for run, request in reversed(context.lake.requests().items())
-        if run != context.run and request.identities.fit == own.fit
+        if run != context.run and request.identities.fit == own.fit and not run.damaged_files()
     ]
     fit = _fit(context, same_fit, listed_users)
     return {
