@@ -126,6 +126,35 @@ def test_a_date_of_each_item_or_user_is_no_time(read):
     assert {row[3] for row in read(text(rows, "user,item,premiere,member_since"))} == {None}
 
 
+def test_days_as_a_spreadsheet_counts_them(read):
+    assert read("user,item,created_at\n1,1,45364.5\n")[0][3] == moment("2024-03-13T12:00Z")
+    assert read("user,item,Date,Time\n1,1,45364,08:00\n")[0][3] == moment("2024-03-13T08:00Z")
+
+
+@pytest.mark.parametrize(
+    "cell", ["Wed Mar 13 01:00:00 -0700 2024", "March 13 2024 08:00", "13 Mar 2024 8:00 AM"]
+)
+def test_a_date_in_words_under_any_name(read, cell):
+    assert read(f"user,item,Watched\n1,1,{cell}\n")[0][3] == moment("2024-03-13T08:00Z")
+
+
+def test_what_describes_an_order_or_counts_its_lines_is_no_quantity(read):
+    rows = [
+        (o, o % 9, o % 7, (o * 3 + n) % 23, n + 1, (o + n) % 2) for o in range(40) for n in range(1 + o % 5)
+    ]
+    assert {row[2] for row in read(text(rows, "order_id,user_id,dow,product_id,cart_rank,reordered"))} == {1}
+
+
+def test_advice_for_a_file_without_a_header_skips_categories_and_constants(read):
+    rows = [
+        (100 + n % 9, 500 + n % 14, 40 + n % 7, ("pv", "buy")[n % 5 == 0], 0, 1_700_000_000 + n)
+        for n in range(90)
+    ]
+    with pytest.raises(InputError) as refusal:
+        read(text(rows, None))
+    assert advice_of(refusal.value) == {"columns": "user,item,-,event,-,timestamp"}
+
+
 def test_a_list_in_a_cell(case):
     expected = [
         (user, item) for user, _, items in cells("list-in-cell.tsv", "\t")[1:] for item in items.split()

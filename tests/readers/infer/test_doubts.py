@@ -76,6 +76,6 @@ def test_a_session_stands_in_for_a_guest(read):
     content = "user_id,session_id,item_id\n7,8,a\n,7,b\n,,c\n"
     assert [row[0] for row in read(content)] == ["7", "", ""]
     assert [row[0] for row in read(content, session_column="session_id")] == ["7", "session:7", ""]
-    with pytest.raises(InputError, match="the user may be in 'household_id'"):
-        read("household_id,session_id,item_id\n1,s1,a\n")
+    with pytest.raises(InputError, match="the user may be in 'loyalty_id'"):
+        read("loyalty_id,session_id,item_id\n1,s1,a\n")
     assert read("session_id,item_id\ns1,a\n")[0][0] == "s1"

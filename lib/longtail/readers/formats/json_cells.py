@@ -46,8 +46,7 @@ def with_json_cells(table: Table, rows: list[Row]) -> Table:
     holders = [
         index
         for index, name in enumerate(table.names)
-        if name and any(row[index].lstrip("[ ").startswith(('{"', '{ "')) for row in rows)
-        if all(row[index][:1] in "[{" or row[index] == "null" for row in rows)
+        if name and _are_objects([row[index] for row in rows if row[index] not in ("", "null", "[]", "{}")])
     ]
     if not holders:
         return table
@@ -62,3 +61,7 @@ def with_json_cells(table: Table, rows: list[Row]) -> Table:
 
 def _as_lines(column: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise('{"cell": ', as_text(column).fill_null(""), "}", "")
+
+
+def _are_objects(cells: Row) -> bool:
+    return 2 * sum(cell.lstrip("[ ").startswith(('{"', '{ "')) for cell in cells) > len(cells)

@@ -50,6 +50,7 @@ class Listing(Table):
                 io.StringIO(chunk.text.decode(), newline=""), delimiter=delimiter(self.separator)
             )
             lines = [[cell.strip() for cell in line] for line in reader]
+            lines = [[] if "".join(line[:1]).startswith(("sep=", "# ")) else line for line in lines]
             rows = np.arange(done + 1, done + len(lines) + 1)
             if self.names[0] == "line":
                 owners = list(map(_basket_id, rows.tolist(), lines))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from longtail.readers.infer import names
 from longtail.readers.infer.doubts import Choice, Doubt, Doubts
-from longtail.readers.infer.shapes import Sample
+from longtail.readers.infer.shapes import Codes, Sample, paired
 from longtail.readers.settings import InputSettings
 
 Roles = dict[str, int | None]
@@ -57,6 +57,12 @@ class Casting:
 
     def label(self, column: int) -> str:
         return repr(self.header[column]) if self.header[column] else f"column {column + 1}"
+
+    def baskets(self) -> Codes:
+        """Return which rows came together: those of one user and one order, or else one time."""
+        basket = self.roles.get("order", self.roles.get("time"))
+        codes = self.sample.codes(basket)
+        return codes if basket is None else paired(codes, self.sample.codes(self.roles.get("user")))
 
     def may_hold_ids(self, column: int) -> bool:
         """Return whether a column that no name proposes is free of dates, amounts, links and sentences."""

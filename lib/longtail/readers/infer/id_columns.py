@@ -25,6 +25,7 @@ from longtail.readers.infer.shapes import (
     paired,
     recurrence,
 )
+from longtail.readers.infer.times import looks_like_times
 from longtail.readers.infer.values import are_events
 
 GUESTS = ("", "NULL", "\\N", "__HIVE_DEFAULT_PARTITION__")
@@ -154,7 +155,7 @@ def item_fault(cast: Casting, column: int) -> str:
         return "does not agree with the items' titles"
     if sample.distinct(column) > 1 and sample.share(column, r"\d{1,3}") == 1:
         numbers = parse_numbers(pa.array(sample.columns[column], pa.string()))
-        if counts_within(numbers, _baskets(cast)):
+        if counts_within(numbers, cast.baskets()):
             return COUNTER
     return FEW if sample.distinct(column) <= HANDFUL else ""
 
@@ -162,12 +163,6 @@ def item_fault(cast: Casting, column: int) -> str:
 def _owners(cast: Casting) -> Codes:
     user = cast.roles.get("user")
     return cast.sample.codes(user if cast.sample.filled(user) else cast.roles.get("order"))
-
-
-def _baskets(cast: Casting) -> Codes:
-    basket = cast.roles.get("order", cast.roles.get("time"))
-    codes = cast.sample.codes(basket)
-    return codes if basket is None else paired(codes, cast.sample.codes(cast.roles.get("user")))
 
 
 def _disagree(cast: Casting, item: int, title: int) -> bool:
@@ -191,7 +186,9 @@ def choose_item(cast: Casting) -> None:
         return "user" in cast.roles and not is_constant and not cast.is_named(column, *names.USER)
 
     unknown_ids = cast.proposed(names.OTHER_ID, may_be_items)
-    if not (ranks := cast.proposed((*names.ITEM, *names.ITEM_NAME)) or unknown_ids):
+    # A description stands in for an id only if no column may be one.
+    ranks = cast.proposed((*names.ITEM, *names.ITEM_NAME)) or unknown_ids
+    if not (ranks := ranks or cast.proposed((names.DESCRIPTION,), lambda column: not _likely_items(cast))):
         return
     sample, plainly_item = cast.sample, cache(lambda column: _is_plainly_item(cast, column))
     # A word such as `title`, `app` or `stock` may mean something else, so it displaces no better name.
@@ -264,7 +261,7 @@ def ask_about_ids(cast: Casting) -> None:
         _ask_about_customers(cast)
     elif missing := [role for role in ("user", "item") if role not in cast.roles]:
         told = " and ".join(f"input.{role}_column=NAME" for role in missing)
-        likely = _likely_users(cast) if missing == ["user"] else _likely_items(cast)
+        likely = _likely_users(cast) if missing == ["user"] else _likely_items(cast) or _likely_titles(cast)
         cast.ask(
             f"found no {' column and no '.join(missing)} column among {names.listed(cast.header)}",
             missing[0],
@@ -282,6 +279,11 @@ def _likely_items(cast: Casting) -> list[int]:
     return [column for column in cast.free() if cast.may_hold_ids(column) and _is_plainly_item(cast, column)]
 
 
+def _likely_titles(cast: Casting) -> list[int]:
+    columns = [c for c in cast.free() if _holds_names(cast, c) and _is_plainly_item(cast, c)]
+    return [column for column in columns if not looks_like_times(cast.sample.cells(column))]
+
+
 def _likely_users(cast: Casting) -> list[int]:
     sample = cast.sample
     return [
@@ -289,7 +291,7 @@ def _likely_users(cast: Casting) -> list[int]:
         for column in cast.free()
         if cast.may_hold_ids(column)
         and HANDFUL < sample.distinct(column) < sample.filled(column)
-        and not cast.is_named(column, *names.ITEM)
+        and not cast.is_named(column, *names.ITEM, *names.LIKELY_TIME)
         and not sample.determines(cast.roles.get("item"), column)
         and (sample.share(column, r"\d") < 0.5 or sample.determines(cast.roles.get("order"), column))
     ]

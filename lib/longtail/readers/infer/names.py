@@ -9,7 +9,7 @@ from longtail.errors import InputError
 
 _ID = "(?:ids?|key|code|no|nr|num|number|idx|index|uuid)"
 _USERS = "user|customer|cust|client|member|visitor|reviewer|rater|account|person|profile|shopper|buyer|reader"
-_USERS += "|listener|viewer|player|subscriber|student|critic"
+_USERS += "|listener|viewer|player|subscriber|student|critic|household"
 _ITEMS = "item|product|prod|movie|film|book|anime|artist|song|track|album|article|game|video|show|series|joke"
 _ITEMS += "|content|business|restaurant|recipe|course|app|post|place|hotel|beer|listing|stock|news|title"
 _EVENTS = "event|rating|rated|review|order|purchase|invoice|transaction"
@@ -20,7 +20,7 @@ LASTING_USER = f"(?:{_USERS})(?:unique|master|global){_ID}|(?:unique|master|glob
 _USER_NAMES = (f"(?:{_USERS})name|email", EMAIL, LASTING_USER)
 USER = (f"user{_ID}", f"(?:{_USERS}){_ID}|uid", "users?", f"(?:{_USERS})s?", *_USER_NAMES)
 SESSION = ("(?:userpseudo|anonymous|distinct|cookie|fullvisitor)id", f"(?:user)?session{_ID}?")
-_CODES = "isbn(?:1[03])?|(?:parent)?asin|(?:lineitem|variant|product|item)?skus?|ean|upc"
+_CODES = "isbn(?:1[03])?|(?:parent)?asin|(?:lineitem|variant|product|item)?skus?|ean|upc|gtin|plu|barcode"
 ITEM = (f"item{_ID}", f"(?:{_ITEMS}){_ID}|iid", "items?", _CODES, f"(?:{_ITEMS})(?:s|list)?")
 ITEM_NAME = (f"(?:{_ITEMS}|lineitem)(?:name|title)",)
 SURE_ITEM = (*ITEM[:4], "products?", *ITEM_NAME)
@@ -32,7 +32,8 @@ RATING = f"(?:{_USERS}|{_ITEMS}|review|star|my|your|overall)?(?:ratings?|score|s
 RATING += "|overall|grade|rate"
 LIKE = "(?:is)?(?:liked?|likes|thumbs?(?:up)?|vote|votedup|recommended|reaction)"
 EVENT = "(?:event|action|behaviou?r|interaction|activity)(?:type|name)?"
-QUANTITY = "(?:lineitem|item|product|order|sales)?(?:quantity|qty|units)(?:ordered|purchased|sold|bought)?"
+QUANTITY = "(?:lineitem|line|item|product|order|sales|transaction|purchase)?(?:quantity|qty|units)"
+QUANTITY += "(?:ordered|purchased|sold|bought)?"
 COUNT = (
     f"(?:n|num|total)?(?:(?:{_COUNTED})(?:s|counts?|time)|counts?|cnt|{QUANTITY}|weight|frequency|freq)"
     "|(?:hours|minutes|seconds|ms|times)(?:played|watched)?|clicked|purchased|bought|viewed|watched|played"
@@ -55,7 +56,8 @@ ORDER = (
 )
 """The last of these are vague, and hold orders only if their shape says so."""
 EVENT_ID = "(?:event|message|insert)(?:id|uuid)"
-EVENT_TITLE = (*ITEM_NAME, "(?:item|product)?description|title")
+DESCRIPTION = "(?:item|product)?description"
+EVENT_TITLE = (*ITEM_NAME, f"{DESCRIPTION}|title")
 EVENT_KIND = "(?:transaction|txn|record|row|log)?(?:type|kind)|verb|operation"
 KIND = f"{EVENT_KIND}|label|status"
 LINE_TOTAL = (

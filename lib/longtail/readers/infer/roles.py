@@ -25,7 +25,7 @@ ROLES = (
 _MATRIX_CELL = re.compile(r"[.?]?|-?\d[.,][1-9]\d?")
 _ITEM_LIKE = r"B0[0-9A-Z]{8}|\d{9}X|97[89]\d{10}|(?i:(item|sku|prod|product|movie)[-_]?\d+)"
 _USER_LIKE = r"A[0-9A-Z]{11,}|\S+@\S+|(?i:(u|user|cust|customer)[-_]?\d+)"
-_NAME_THEM = "input.columns=user,item,rating in their order"
+_NAME_THEM = "input.columns to each column's role in turn, such as user,item,rating"
 
 
 def is_ratings_header(row: Row, settings: InputSettings) -> bool:
@@ -176,6 +176,12 @@ def _columns_by_shape(cast: Casting, skip_first: bool = False) -> list[dict[str,
     sample, told = cast.sample, ["-"] * len(cast.header)
     for column in range(skip_first, len(told)):
         cells = sample.cells(column)
+        if (
+            sample.distinct(column) == 1
+            and sample.rows >= ENOUGH_ROWS
+            and not are_events(cells, cast.settings)
+        ):
+            continue
         if looks_like_times(cells) and (column > 1 or not is_numeric(cells)):
             told[column] = "timestamp"
         elif are_events(cells, cast.settings):
@@ -185,6 +191,10 @@ def _columns_by_shape(cast: Casting, skip_first: bool = False) -> list[dict[str,
         elif cells:
             told[column] = "id"
     ids = [column for column, name in enumerate(told) if name == "id"]
+    # A third id, such as a category's, describes one of the two before it.
+    for column in [c for c in ids[2:] if any(sample.is_finer(other, c) for other in ids[:2])]:
+        told[column] = "-"
+        ids.remove(column)
     if len(ids) != 2 or told.count("timestamp") > 1 or told.count("value") > 1:
         return []
     told[ids[0]], told[ids[1]] = ("item", "user") if _is_swapped(sample, *ids) else ("user", "item")

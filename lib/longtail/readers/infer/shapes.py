@@ -123,4 +123,5 @@ def counts_within(numbers: np.ndarray, groups: Codes) -> bool:
     if known.sum() < 0.9 * len(numbers) or (first := numbers[known].min()) not in (0, 1):
         return False
     sizes = np.bincount(groups[known])[groups[known]]
-    return bool(distinct(groups) > HANDFUL and (numbers[known] - first < sizes).mean() >= 0.95)
+    once_each = distinct(paired(groups[known], numbers[known].astype(np.int64))) >= 0.95 * known.sum()
+    return bool(distinct(groups) > HANDFUL and once_each and (numbers[known] - first < sizes).mean() >= 0.95)

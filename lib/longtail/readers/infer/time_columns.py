@@ -2,15 +2,15 @@
 
 from longtail.readers.infer import names
 from longtail.readers.infer.casting import Casting
-from longtail.readers.infer.times import CLOCK, looks_like_times
+from longtail.readers.infer.times import CLOCK, DATE, SERIAL_DAY, looks_like_times
 
-_DATE_ALONE = r"[^:]{6,18}|.*[ T]00:00(?::00(?:\.0+)?)?Z?"
+_DATE_ALONE = r"\d{5}|(?!\d{5}[.,])[^:]{6,18}|.*[ T]00:00(?::00(?:\.0+)?)?Z?"
 _SECONDS_OF_THIS_CENTURY = r"1\d{9}(?:\d{3})?(?:\.\d+)?"
 
 
 def choose_time(cast: Casting) -> None:
     def holds_times(column: int) -> bool:
-        return looks_like_times(cast.sample.cells(column))
+        return looks_like_times(cast.sample.cells(column)) or cast.sample.share(column, SERIAL_DAY) == 1
 
     def is_no_clock(column: int) -> bool:
         return not _holds_clocks(cast, column)
@@ -49,7 +49,7 @@ def _choose_unnamed_time(cast: Casting) -> None:
         if cast.is_named(column, names.OTHER_TIME):
             if all(sample.varies_within(column, cast.roles.get(role)) for role in ("user", "item")):
                 others.append(column)
-        elif sample.share(column, r"(?:\d{4}|\d\d?)([-/. ])\w{1,9}\1(?:\d{4}|\d\d)(?:[ T].*)?") > 0.9:
+        elif sample.share(column, DATE) > 0.9:
             dates.append(column)
         elif sample.share(column, _SECONDS_OF_THIS_CENTURY) > 0.9 and not cast.is_named(column, names.ANY_ID):
             others.append(column)

@@ -16,6 +16,7 @@ from longtail.times import DAY, NO_TIME
 
 UNREADABLE = NO_TIME + 1
 SPREADSHEET_DAYS = "spreadsheet days"
+SERIAL_DAY = r"[345]\d{4}([.,]\d+)?"
 
 CLOCK = (
     r"(?:1899-12-3[01][ T])?(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)"
@@ -28,6 +29,14 @@ _SPREADSHEET_1970 = 25_569
 _CLOCKS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 _TWO_WAY = [(f"%d{mark}%m{mark}{year}", f"%m{mark}%d{mark}{year}") for mark in "/-" for year in ("%y", "%Y")]
 _ONE_WAY = ("%d.%m.%y", "%d.%m.%Y", "%Y/%m/%d", "%Y.%m.%d", "%d %b %Y", "%d-%b-%y", "%d-%b-%Y", "%b %d, %Y")
+_WORDED = ("%b %d %Y", "%a %b %d %Y", "%a, %d %b %Y")
+_WHOLE = ("%a %b %d %H:%M:%S %z %Y", "%a %b %d %H:%M:%S %Y", "%a, %d %b %Y %H:%M:%S %z")
+DATE = (
+    r"(?:\d{4}|\d\d?)([-/. ])\w{1,9}\1(?:\d{4}|\d\d)(?:[ T].*)?"
+    r"|(?i:(?:\w{3,9},? )?(?:\d\d? )?"
+    r"(?:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]* \d.*(?:19|20)\d\d.*)"
+)
+"""A date with its year, in figures or with the month's name."""
 _COMPACT = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d"
 
 
@@ -36,12 +45,13 @@ def looks_like_times(cells: Sequence[str]) -> bool:
     cells = filled(cells)
     pattern = rf"(?:[3-9]\d{{8}}|\d{{10,19}})(?:\.\d+)?$|{_COMPACT}$"
     pattern += r"|\d{1,4}([-/. ])\w{1,3}\3\d{1,4}|\w{3} \d+, "
-    return bool(cells) and sum(bool(re.match(pattern, cell)) for cell in cells) >= 0.6 * len(cells)
+    dated = sum(bool(re.match(pattern, cell) or re.fullmatch(DATE, cell)) for cell in cells)
+    return bool(cells) and dated >= 0.6 * len(cells)
 
 
 def with_any_clock(pattern: str) -> tuple[str, ...]:
     """Return a usual pattern of the day with each form of the clock, or any other pattern alone."""
-    days = (*(day for both in _TWO_WAY for day in both), *_ONE_WAY)
+    days = (*(day for both in _TWO_WAY for day in both), *_ONE_WAY, *_WORDED)
     families = (tuple(day + clock for clock in _CLOCKS) for day in days)
     return next((family for family in families if pattern in family), (pattern,))
 
@@ -57,8 +67,8 @@ def find_patterns(name: str, cells: Sequence[str], known: tuple[str, ...] = ()) 
     for digits, pattern in (("", "%Y%m%d"), (r"[0-2]\d([0-5]\d){2}", "%Y%m%d%H%M%S")):
         if sum(bool(re.fullmatch(_COMPACT + digits, cell)) for cell in cells) >= 0.9 * len(cells):
             return (pattern,)
-    if all(re.fullmatch(r"[345]\d{4}([.,]\d+)?", cell) for cell in cells) and (
-        "date" in name.lower() or not all(map(str.isdigit, cells))
+    if all(re.fullmatch(SERIAL_DAY, cell) for cell in cells) and (
+        re.search("date|(?:ed.?|_)(?:at|on)$", name.lower()) or not all(map(str.isdigit, cells))
     ):
         return (SPREADSHEET_DAYS,)
     text = pa.array(cells, pa.string())
@@ -68,7 +78,7 @@ def find_patterns(name: str, cells: Sequence[str], known: tuple[str, ...] = ()) 
 
     if readable(()) >= len(cells) / 2:
         return ()
-    for days in (*_TWO_WAY, *((day,) for day in _ONE_WAY)):
+    for days in (*_TWO_WAY, *((day,) for day in (*_ONE_WAY, *_WORDED, *_WHOLE))):
         options = [with_any_clock(day) for day in days]
         counts = [readable(patterns) for patterns in options]
         if max(counts) < len(cells) / 2:

@@ -7,8 +7,8 @@ from longtail.readers.infer import names
 from longtail.readers.infer.casting import Casting
 from longtail.readers.infer.doubts import Choice, Doubt
 from longtail.readers.infer.numbers import is_numeric, parse_amounts, parse_numbers
-from longtail.readers.infer.shapes import ENOUGH_ROWS, Codes, agreement, encoded
-from longtail.readers.infer.times import CLOCK, looks_like_times
+from longtail.readers.infer.shapes import ENOUGH_ROWS, Codes, agreement, counts_within, encoded
+from longtail.readers.infer.times import CLOCK, DATE, looks_like_times
 from longtail.readers.infer.values import DEFAULT_EVENTS, LIKES, are_events, word
 
 _FEW_WORDS = 30
@@ -21,7 +21,9 @@ def choose_value(cast: Casting) -> None:
     def is_no_time(column: int) -> bool:
         """A `play_time` may be a duration, and an `order_time` is not."""
         holds_times = looks_like_times(cast.sample.cells(column)) or cast.sample.share(column, CLOCK) > 0.9
-        return not (holds_times and cast.is_named(column, r"\w*time"))
+        return not (
+            holds_times and (cast.is_named(column, r"\w*time") or cast.sample.share(column, DATE) > 0.5)
+        )
 
     # Beside names of events, a count is their quantity.
     named = cast.proposed(names.VALUE, is_no_time)
@@ -75,7 +77,8 @@ def ask_about_values(cast: Casting) -> None:
         return
     is_open = "value" not in cast.roles and settings.feedback != "implicit"
     has_events = value is not None and are_events(sample.cells(value), settings)
-    for column in cast.free():
+    # The first choice is the one that gets taken, so the column most like stars or quantities comes first.
+    for column in sorted(cast.free(), key=lambda column: -sample.share(column, r"[1-5]|\D+")):
         if not (cells := sample.cells(column)):
             continue
         words, choices, what = set(map(word, cells)), [cast.choice("value", column)], ""
@@ -95,10 +98,21 @@ def ask_about_values(cast: Casting) -> None:
 def _has_shape_of_ratings(cast: Casting, column: int) -> bool:
     """A number that each item or each user has one of describes that item or user."""
     sample = cast.sample
-    if looks_like_times(sample.cells(column)) or cast.is_named(
-        column, names.NOT_A_RATING, *names.ITEM, *names.USER
-    ):
+    is_count = cast.is_named(column, "amount") and sample.share(column, "1") > 0.3
+    if cast.is_named(column, names.NOT_A_RATING, *names.ITEM, *names.USER) and not is_count:
         return False
+    if looks_like_times(sample.cells(column)):
+        return False
+    if (order := cast.roles.get("order")) is not None and sample.rows >= ENOUGH_ROWS:
+        # An order's line has a quantity or stars of its own, and neither is its number or a flag.
+        numbers = parse_numbers(pa.array(sample.columns[column], pa.string()))
+        is_of_order = sample.determines(order, column) and sample.share(column, "1") < 0.8
+        if (
+            is_of_order
+            or counts_within(numbers, cast.baskets())
+            or sample.share(column, r"0(?:[.,]\d+)?") > 0.2
+        ):
+            return False
     is_attribute = any(sample.determines(cast.roles.get(role), column) for role in ("user", "item"))
     # Counts may be nearly all 1, so that any column seems to decide them.
     is_varied = sample.distinct(column) == 1 or sample.share(column, "[01]") < 0.8
