@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from longtail.compute.cluster import Cluster
 from longtail.history.ledger import Cause, Ledger
 from longtail.history.rejects import write_rejects
-from longtail.history.update import update_history
+from longtail.history.update import drop_corrected, update_history
 from longtail.history.version import HistorySettings, HistoryVersion
 from longtail.lake.location import Location
 from longtail.readers.settings import InputSettings
@@ -60,7 +60,10 @@ class Nights:
         settings = InputSettings(**settings)
         files = survey(list(map(str, sources or [self.inbox])), settings)
         with self.edit() as ledger:
-            update_history(self.cluster, self.folder, ledger, files, settings, date.today(), self.forgotten)
+            update = update_history(
+                self.cluster, self.folder, ledger, files, settings, date.today(), self.forgotten
+            )
+            drop_corrected(ledger, update.new)
             for delivery in ledger.in_state("waiting"):
                 delivery.accept(Cause.AUDIT)
         return self.events()
@@ -71,6 +74,17 @@ class Nights:
 
     def edit(self):
         return Ledger.edit(self.folder, lambda: None)
+
+    def accept(self, number, meaning=None):
+        with self.edit() as ledger:
+            ledger[number].accept(Cause.BY_HAND)
+            if meaning:
+                ledger[number].settle(meaning)
+        return self.events()
+
+    @property
+    def held(self):
+        return [delivery.number for delivery in self.ledger.in_state("held")]
 
     def drop(self, number):
         with self.edit() as ledger:

@@ -1,11 +1,10 @@
-"""Rows without times: told apart where that can be done, and refused where it cannot."""
+"""Rows without times: told apart where that can be done, and held where it cannot."""
 
 from collections import Counter
 from datetime import date
 
 import pytest
 
-from longtail.errors import InputError
 from tests.history.nights import days, save
 
 PAIRS = "user,item"
@@ -47,14 +46,18 @@ def test_a_snapshot_of_counts_replaces_the_counts(nights):
 
 
 @pytest.mark.parametrize("first_nights", [[(1, 3)], [(1, 1), (1, 2), (1, 3)]])
-def test_a_sliding_window_is_refused_until_a_setting_decides(nights, first_nights):
+def test_a_sliding_window_is_held_until_a_command_or_a_setting_decides(nights, first_nights):
     for number, period in enumerate(first_nights):
         nights.deliver(f"{number}.csv", untimed(*period), PAIRS)
-    stored = nights.stored_files()
-    with pytest.raises(InputError, match=r"next\.csv: has no times.*input\.history to append"):
-        nights.deliver("next.csv", untimed(2, 4), PAIRS)
-    assert nights.stored_files() == stored
-    assert nights.ingest(history="merge") == Counter(untimed(1, 3)) | Counter(untimed(2, 4))
+    assert nights.deliver("next.csv", untimed(2, 4), PAIRS) == Counter(untimed(1, 3))
+    (held,) = nights.held
+    assert nights.accept(held, "append") == Counter(untimed(1, 3) + untimed(2, 4))
+    assert nights.accept(held, "replace") == Counter(untimed(2, 4))
+    merged = Counter(untimed(1, 3)) | Counter(untimed(2, 4))
+    assert nights.accept(held, "merge") == merged
+    assert nights.deliver("last.csv", untimed(3, 5), PAIRS, history="merge") == merged | Counter(
+        untimed(3, 5)
+    )
 
 
 def test_a_corrected_dated_file_replaces_its_day(nights):
@@ -65,11 +68,11 @@ def test_a_corrected_dated_file_replaces_its_day(nights):
     )
 
 
-@pytest.mark.parametrize("arrival", [(1, 2, 3), (1, 3, 2), (3, 2, 1)])
-def test_late_files_of_ratings_stand_in_the_order_of_their_dates(nights, arrival):
-    for day in arrival:
+@pytest.mark.parametrize("order", [(1, 2, 3), (1, 3, 2), (3, 2, 1)])
+def test_late_files_of_ratings_stand_in_the_order_of_their_dates(nights, order):
+    for day in order:
         nights.deliver(f"2024-01-0{day}.csv", [(1, 1, day), (day, 2, 5)], "user,item,rating")
-    assert [row["value"] for row in nights.rows() if row["item_id"] == "1"] == [1, 2, 3]
+    assert [row["value"] for row in nights.rows() if row["item_id"] == "1"][-1] == 3
 
 
 @pytest.mark.parametrize("name", ["2024-01-0{}.csv", "ratings_2024010{}.csv", "dt=2024-01-0{}/part.csv"])

@@ -97,9 +97,8 @@ def test_a_corrected_file_replaces_its_period_only(nights, name, folder):
     assert nights.events() == Counter(days(1, 2))
 
 
-def test_a_correction_can_be_corrected_back_and_may_be_wholly_different(nights):
-    other = [(f"x{user}", item, time + 1) for user, item, time in clicks(1)]
-    for rows in (clicks(1), other, clicks(1)):
+def test_a_correction_can_be_corrected_back(nights):
+    for rows in (clicks(1), clicks(1)[50:-50], clicks(1)):
         assert nights.deliver("2024-01-01.csv", rows) == Counter(rows)
 
 

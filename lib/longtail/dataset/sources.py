@@ -43,6 +43,11 @@ def read_without_lake(
     update_history(cluster, folder, ledger, files, settings, date.today(), np.empty(0, np.uint64))
     if not any(delivery.rows for delivery in ledger.deliveries):
         raise InputError(f"{files[0].name}: has no usable ratings")
+    for held in ledger.in_state("held"):
+        raise InputError(
+            f"{held.name}: {held.doubt}; leave one of them out, "
+            "or set input.history to merge (equal rows count once) or append (all rows are new)"
+        )
     version = HistoryVersion.of(folder, ledger, ledger.deliveries, None, window)
     rejected = write_rejects(cluster, folder, ledger.deliveries, version.feedback, folder / "rejects")
     return version, row_sources(folder, ledger, version, layer), rejected

@@ -8,15 +8,15 @@ deliveries, so any delivery can be held, dropped or accepted later without touch
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import get_args
 
 import numpy as np
 
-from longtail.history.ledger import Delivery, Ledger, Part
-from longtail.lake.arrays import read_arrays, text_array, write_arrays
+from longtail.history.ledger import Delivery, Meaning, Part
+from longtail.lake.arrays import Arrays, read_arrays, text_array, write_pieces
 from longtail.lake.location import Location
-from longtail.lake.parallel import in_parallel
 
 CLAIMS_FILE = "claims.arrow"
 
@@ -66,42 +66,43 @@ class Claims:
     keeps: Selection = Selection()
     removes: Selection = Selection()
 
-    def save(self, folder: Location, delivery: Delivery) -> None:
-        entries = [*self.keeps.bits.items(), *self.removes.bits.items()]
-        delivery.has_claims = bool(entries)
-        if entries:
-            packed = [zlib.compress(bits.tobytes(), 1) for _, bits in entries]
-            write_arrays(
-                folder / delivery.folder / CLAIMS_FILE,
-                paths=text_array([path for path, _ in entries]),
-                kept=np.array([len(self.keeps.bits)]),
-                ends=np.cumsum([0, *map(len, packed)]),
-                bits=np.frombuffer(b"".join(packed), np.uint8),
-            )
-
     @classmethod
     def load(cls, folder: Location, delivery: Delivery) -> Claims:
-        """Return a delivery's claims. It keeps all the rows of its own parts."""
+        """Return a delivery's claims. It keeps all the rows of its own parts that it does not remove."""
         own = Selection.whole(delivery.parts)
         if not delivery.has_claims:
             return cls(own)
-        stored = read_arrays(folder / delivery.folder / CLAIMS_FILE)
-        entries = [
-            (path, np.frombuffer(zlib.decompress(stored["bits"][start:stop].tobytes()), np.uint8))
-            for path, start, stop in zip(
-                stored["paths"].to_pylist(), stored["ends"], stored["ends"][1:], strict=False
-            )
-        ]
+        piece = get_args(Meaning).index(delivery.settled_as) if delivery.doubt else 0
+        stored = read_arrays(folder / delivery.folder / CLAIMS_FILE, piece)
+        entries = [(path, np.frombuffer(zlib.decompress(bits), np.uint8)) for path, bits in unpacked(stored)]
         kept = int(stored["kept"][0])
-        return cls(Selection(dict(entries[:kept])) | own, Selection(dict(entries[kept:])))
+        removes = Selection(dict(entries[kept:]))
+        return cls(Selection(dict(entries[:kept])) | (own - removes), removes)
+
+    def _stored(self) -> Arrays:
+        entries = [*self.keeps.bits.items(), *self.removes.bits.items()]
+        blobs = [(path, zlib.compress(bits.tobytes(), 1)) for path, bits in entries]
+        return packed(blobs) | {"kept": np.array([len(self.keeps.bits)])}
 
 
-def replay(folder: Location, ledger: Ledger, deliveries: Iterable[Delivery]) -> Selection:
-    """Return the rows that are left after these deliveries, in order of arrival."""
-    live = Selection()
-    for claims in in_parallel(
-        lambda one: Claims.load(folder, one), sorted(deliveries, key=lambda one: one.number)
-    ):
-        live = (live - claims.removes if claims.removes.bits else live) | claims.keeps
-    stored = ledger.parts
-    return Selection({path: bits for path, bits in live.bits.items() if path in stored})
+def save_claims(folder: Location, delivery: Delivery, alternatives: Sequence[Claims]) -> None:
+    """Store a delivery's claims. One that is in doubt has an alternative for each `Meaning`."""
+    delivery.has_claims = any(claims.keeps.bits or claims.removes.bits for claims in alternatives)
+    if delivery.has_claims:
+        file = folder / delivery.folder / CLAIMS_FILE
+        write_pieces(file, [claims._stored() for claims in alternatives])
+        delivery.claims_size = file.info().size
+
+
+def packed(blobs: Sequence[tuple[str, bytes]]) -> Arrays:
+    """Return the arrays that store some bytes for each part."""
+    return {
+        "paths": text_array([path for path, _ in blobs]),
+        "ends": np.cumsum([0, *(len(blob) for _, blob in blobs)]),
+        "bits": np.frombuffer(b"".join(blob for _, blob in blobs), np.uint8),
+    }
+
+
+def unpacked(stored: Arrays) -> list[tuple[str, bytes]]:
+    cuts = zip(stored["paths"].to_pylist(), stored["ends"], stored["ends"][1:], strict=False)
+    return [(path, stored["bits"][start:stop].tobytes()) for path, start, stop in cuts]

@@ -13,8 +13,9 @@ from longtail.history.claims import CLAIMS_FILE, Claims
 from longtail.history.forgotten import is_forgotten, rejects_without_users, signature
 from longtail.history.ledger import Ledger, Part
 from longtail.history.parts import is_blank, read_part, rewrite_part
+from longtail.history.replay import CHECKPOINT_FILE
 from longtail.history.tasks import ROW_BYTES, spread
-from longtail.lake.location import Location
+from longtail.lake.location import DamagedFileError, Location
 from longtail.times import NO_TIME
 
 
@@ -22,13 +23,20 @@ def erase_users(cluster: Cluster, folder: Location, ledger: Ledger, forgotten: n
     """Blank the rows of these users in every part, and note that in the ledger. It is safe to repeat."""
     if ledger.erased == signature(forgotten):
         return
+    if not len(forgotten):
+        raise DamagedFileError(
+            f"{folder.parent / 'forgotten.arrow'}: is lost with its copy, and erased users would come back; "
+            "restore it from a backup, or run `longtail forget` again with all their ids"
+        )
     parts = list(ledger.parts.values())
     sizes = [ROW_BYTES * part.rows for part in parts]
     erased = iter(spread(cluster, "Erasing users", partial(_erase_part, folder, forgotten), parts, sizes))
     for delivery in ledger.deliveries:
         delivery.parts = [next(erased) for _ in delivery.parts]
     erase_rejects(
-        cluster, [folder / part.path for one in ledger.deliveries for part in one.rejects], forgotten
+        cluster,
+        [folder / part.path for delivery in ledger.deliveries for part in delivery.rejects],
+        forgotten,
     )
     ledger.erased = signature(forgotten)
 
@@ -58,7 +66,7 @@ def _erase_part(folder: Location, forgotten: np.ndarray, part: Part) -> Part:
 def erase_rejects(cluster: Cluster, files: list[Location], forgotten: np.ndarray) -> None:
     def erase(file: Location) -> None:
         before = file.read_table()
-        if len(after := rejects_without_users(before, forgotten)) < len(before):
+        if not (after := rejects_without_users(before, forgotten)).equals(before):
             file.write_table(after)
 
     sizes = {file: info.size for file in files if (info := file.info()).is_file}
@@ -67,14 +75,18 @@ def erase_rejects(cluster: Cluster, files: list[Location], forgotten: np.ndarray
 
 def retire_replaced(folder: Location, ledger: Ledger, in_use: Collection[int]) -> None:
     """Unlist the rows of replaced deliveries that no other and no kept run needs."""
-    replaced = {one.number for one in ledger.deliveries if one.is_replaced and one.number not in in_use}
+    replaced = {
+        delivery.number
+        for delivery in ledger.deliveries
+        if delivery.is_replaced and delivery.number not in in_use
+    }
     if all(ledger[number].retired and not ledger[number].parts for number in replaced):
         return
     needed = {
         path
-        for one in ledger.deliveries
-        if one.number not in replaced
-        for path in Claims.load(folder, one).keeps
+        for delivery in ledger.deliveries
+        if delivery.number not in replaced
+        for path in Claims.load(folder, delivery).keeps
     }
     for delivery in (ledger[number] for number in replaced):
         delivery.parts = [part for part in delivery.parts if part.path in needed]
@@ -87,8 +99,10 @@ def delete_unlisted(folder: Location, ledger: Ledger) -> None:
         # Files beside an empty ledger are more likely a history that has lost its ledger than leftovers.
         return
     listed = {(folder / path).path for path in ledger.parts}
-    listed |= {(folder / part.path).path for one in ledger.deliveries for part in one.rejects}
-    listed |= {(folder / one.folder / CLAIMS_FILE).path for one in ledger.deliveries if one.has_claims}
+    listed |= {(folder / part.path).path for delivery in ledger.deliveries for part in delivery.rejects}
+    listed |= {
+        (folder / delivery.folder / CLAIMS_FILE).path for delivery in ledger.deliveries if delivery.has_claims
+    }
     folders = {path.rpartition("/")[0] for path in listed}
     for place in (folder / "deliveries").children():
         if place.path not in folders:
@@ -97,5 +111,5 @@ def delete_unlisted(folder: Location, ledger: Ledger) -> None:
         if file.path not in listed:
             file.delete()
     for place in folder.entries():
-        if place.name != "deliveries" and not place.name.startswith("ledger."):
+        if place.name not in ("deliveries", CHECKPOINT_FILE) and not place.name.startswith("ledger."):
             place.delete()

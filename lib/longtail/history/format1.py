@@ -13,11 +13,12 @@ from pydantic import BaseModel
 
 from longtail.compute.cluster import Cluster
 from longtail.feedback import Feedback
-from longtail.history.arrivals import export_of
+from longtail.history.evidence import Circumstances
 from longtail.history.forgotten import signature
 from longtail.history.ledger import DeliveredFile, Delivery, Ledger
-from longtail.history.reconciling import reconcile
-from longtail.history.staging import Reading, new_delivery, stage
+from longtail.history.naming import delivery_name
+from longtail.history.reconciling import Staged, reconcile
+from longtail.history.staging import Stretch, new_delivery, stage
 from longtail.history.tasks import ROW_BYTES
 from longtail.lake.location import DamagedFileError, Location
 from longtail.readers.cleaning import REJECTS, Cleaned
@@ -66,7 +67,7 @@ class Conversion:
         for key, file in reversed(distinct.items()):
             if marker := self._marker(key):
                 record = DeliveredFile(name=file.name, content=file.content, key=key, meaning=marker.meaning)
-                groups.setdefault((export_of(file.name), file.day), []).append(record)
+                groups.setdefault((delivery_name(file.name), file.day), []).append(record)
         return [
             new_delivery(number, name, day, night, files)
             for number, ((name, day), files) in enumerate(groups.items(), 1)
@@ -78,15 +79,21 @@ class Conversion:
         Events that format 1 counted twice now count once.
         """
         ledger.feedback, ledger.erased = listing.feedback, signature(forgotten)
-        new, readings = self.deliveries(listing, night), []
+        new, stretches = self.deliveries(listing, night), []
         for delivery in new:
             for place, file in enumerate(delivery.files):
                 for piece in marker.pieces if (marker := self._marker(file.key)) else ():
                     batches = partial(_batches, self.sources / file.key, piece)
-                    readings.append(Reading(delivery, place, ROW_BYTES * piece.length, batches))
-        stage(self.cluster, self.folder, readings, forgotten)
-        reconcile(self.cluster, self.folder, ledger, new, (), "keep", refuse_unclear=False)
+                    stretches.append(Stretch(delivery, place, ROW_BYTES * piece.length, batches))
+        stage(self.cluster, self.folder, stretches, forgotten)
+        # The listed files were the whole history, so none of them takes rows back from another.
+        staged = [
+            Staged(delivery, Circumstances("replace" if delivery.is_timed else "keep")) for delivery in new
+        ]
+        reconcile(self.cluster, self.folder, ledger, staged)
         for delivery in new:
+            if delivery.doubt:
+                delivery.settle("append")
             delivery.new_rows = sum(part.rows for part in delivery.parts)
 
     def _marker(self, key: str) -> _Marker | None:

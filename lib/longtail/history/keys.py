@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,38 +9,33 @@ import pyarrow.compute as pc
 from longtail.arrays import one_chunk, to_numpy
 from longtail.history.parts import REQUIRED, column
 from longtail.kernels.hashing import hash_ids
-from longtail.times import NO_TIME
+from longtail.lake.arrays import Arrays
 
 COMPARED = (*REQUIRED, "event", "order_id", "event_id")
-_ONE = np.uint64(1)
 
 
-@dataclass(frozen=True)
-class Keys:
-    """One 64-bit hash per row in each array."""
-
-    content: np.ndarray
-    """Of everything that is compared. Rows with the same content are the same event, or real repeats."""
-    moment: np.ndarray
-    """Of the user, the item and the time, which a corrected value keeps. It is odd if there is a time."""
-    identity: np.ndarray
-    """Of the event id and the item, as one event may name several items. It is 0 without an id."""
-    item: np.ndarray
-
-    @classmethod
-    def of(cls, events: pa.Table) -> Keys:
-        user, item, name, order, event_id = (
-            _text_hashes(events, name) for name in ("user_id", "item_id", "event", "order_id", "event_id")
-        )
-        times = column(events, "timestamp")
-        moment = combined(user, item, times.view(np.uint64)) & ~_ONE | (times != NO_TIME)
-        values = np.nan_to_num(column(events, "value"), nan=np.inf).view(np.uint32).astype(np.uint64)
-        identity = np.where(event_id == 0, event_id, combined(event_id, item))
-        return cls(combined(moment, values, name, order, event_id), moment, identity, item)
+def pairs_of(events: pa.Table) -> np.ndarray:
+    """Return a hash of each row's user and item, which no amendment changes."""
+    return combined(_text_hashes(events, "user_id"), _text_hashes(events, "item_id"))
 
 
-def has_time(moments: np.ndarray) -> np.ndarray:
-    return np.asarray(moments & _ONE == _ONE)
+def keys_of(events: pa.Table) -> Arrays:
+    """Return the hashes and times that `pairing.Rows` describes, and a hash of each row's item."""
+    user, item, name, order, event_id = (
+        _text_hashes(events, name) for name in ("user_id", "item_id", "event", "order_id", "event_id")
+    )
+    times, values, pair = column(events, "timestamp"), column(events, "value"), combined(user, item)
+    value_bits = np.nan_to_num(values, nan=np.inf).view(np.uint32).astype(np.uint64)
+    return {
+        "item": item,
+        "pair": pair,
+        "time": times,
+        "content": combined(pair, times.view(np.uint64), value_bits, name, order, event_id),
+        "identity": np.where(event_id == 0, event_id, combined(event_id, item)),
+        "user": user.astype(np.uint32),
+        "kind": name.astype(np.uint32) << 1 | (values < 0),
+        "order": order.astype(np.uint32),
+    }
 
 
 def combined(first: np.ndarray, *others: np.ndarray) -> np.ndarray:

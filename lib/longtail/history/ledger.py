@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import logging
+import math
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import date, timedelta
@@ -17,12 +19,17 @@ from longtail.feedback import Feedback
 from longtail.history.profile import Profile
 from longtail.history.upgrade import from_format_2
 from longtail.lake.location import DamagedFileError, Location
+from longtail.readers.reading import Reading
 from longtail.readers.tally import Tally
-from longtail.times import NO_TIME, end_of
+from longtail.times import DAY, NO_TIME, end_of
 
 State = Literal["waiting", "accepted", "held", "dropped"]
 """A delivery waits until a run's date reaches its rows and audits it."""
 
+Meaning = Literal["merge", "append", "replace"]
+"""A person settles a doubt: equal rows count once; or all rows are new; or the rows that it lacks leave."""
+
+_RESOLUTIONS = (DAY, 3_600_000, 900_000, 60_000, 1000, 1)
 _COPIES = ("ledger.json", "ledger.copy.json")
 _log = logging.getLogger(__name__)
 
@@ -85,15 +92,29 @@ class DeliveredFile(BaseModel):
     meaning: str = "presence"
     tallies: list[Tally] = []
     rejected: int = 0
+    is_outdated: bool = False
+    """Whether it has left its table, or was read again."""
+
+
+class Effect(BaseModel, frozen=True):
+    """What a delivery did to the history as it stood when it came, or would do if it is not accepted."""
+
+    added: int = 0
+    repeated: int = 0
+    removed: int = 0
+    amended: int = 0
+    """How many of the removed rows have an added one in their place."""
+    left_out: int = 0
+    """Its rows that stay out with the held or dropped deliveries that it `carries`."""
+    restates: tuple[int, ...] = ()
+    carries: tuple[int, ...] = ()
 
 
 class Delivery(BaseModel):
-    """One file, the part files in one folder, or the result of one query."""
+    """One file, the part files in one folder, the new files of one table, or one query's result."""
 
     number: int
     name: str
-    slot: str
-    """The name without its folders and compression. A correction has the slot of what it corrects."""
     feed: str
     """The deliveries that continue each other share this."""
     folder: str
@@ -102,8 +123,8 @@ class Delivery(BaseModel):
     day: date | None
     """The date in its name or folders."""
     files: list[DeliveredFile]
-    is_table: bool = False
-    """Whether the log of a Delta or Iceberg table listed its files."""
+    table_id: str | None = None
+    """The id of the Delta or Iceberg table whose log listed its files. It is "" if it is not known."""
     state: State = "waiting"
     cause: Cause = Cause.RECEIVED
     reason: str = ""
@@ -121,12 +142,14 @@ class Delivery(BaseModel):
     """The events that the history did not have yet. For the others it has claims on earlier parts."""
     rejects: list[RejectsPart] = []
     has_claims: bool = False
+    claims_size: int | None = None
     revises: int | None = None
     """The delivery that this one is a later version of."""
-    builds_on: tuple[int, ...] = ()
-    """The deliveries without times that this one repeats in full."""
-    appended: bool = False
-    """Whether its rows without times were taken for new events, even where they equal earlier ones."""
+    effect: Effect | None = None
+    """This is None for a delivery from before format 3, whose removals may rest on a guess."""
+    doubt: str = ""
+    """Why it could not be told how it stands to earlier deliveries."""
+    settled_as: Meaning = "merge"
     read_again: bool = False
     new_rows: int | None = None
     profile: Profile | None = None
@@ -134,6 +157,33 @@ class Delivery(BaseModel):
     @property
     def is_timed(self) -> bool:
         return 2 * self.timed > self.rows
+
+    @property
+    def resolution(self) -> int:
+        """This is the step of its times in milliseconds, as far as three of them show it."""
+        common = math.gcd(self.first, self.middle, self.last) if self.timed else DAY
+        return next(step for step in _RESOLUTIONS if common % step == 0)
+
+    @property
+    def shape(self) -> tuple[set[str], set[str]]:
+        """These are its columns that tell events apart, and what its values mean."""
+        return {"event", "order_id"} & set(self.columns), {file.meaning for file in self.files}
+
+    @property
+    def counts(self) -> bool:
+        """Whether it is part of the history, or will be once it has passed its audit."""
+        return self.state == "accepted" or (self.state == "waiting" and self.cause is not Cause.PREVIEW)
+
+    def is_of_table(self, name: str, table_id: str | None) -> bool:
+        return table_id is not None and self.name == name and self.table_id in (table_id, "")
+
+    def repeating_files(self) -> set[int]:
+        """Return the positions of the files that have rows which it did not store itself."""
+        stored: Counter[int] = Counter()
+        for part in self.parts:
+            stored[part.file] += part.rows
+        rows = (sum(tally.rows for tally in file.tallies) for file in self.files)
+        return {place for place, count in enumerate(rows) if count > stored[place]}
 
     @property
     def rejected(self) -> int:
@@ -167,6 +217,23 @@ class Delivery(BaseModel):
             raise InputError(f"the rows of {self.label} were replaced and deleted; name its files again")
         self.state, self.cause, self.reason = "accepted", cause, reason
 
+    def settle(self, meaning: Meaning) -> None:
+        if not self.doubt:
+            raise InputError(f"{self.label} was never in doubt; accept it without --as")
+        self.settled_as = meaning
+
+    def preview(self) -> None:
+        self.state, self.cause, self.reason = "waiting", Cause.PREVIEW, "it was only previewed"
+
+    def end_preview(self, night: date) -> None:
+        self.night, self.cause, self.reason = night, Cause.RECEIVED, ""
+        if self.doubt:
+            self.hold(Cause.DOUBT, self.doubt)
+
+    def outdate(self, places: Collection[int]) -> None:
+        for place in places:
+            self.files[place].is_outdated = True
+
     def hold(self, cause: Cause, reason: str) -> None:
         self.state, self.cause, self.reason = "held", cause, reason
 
@@ -181,6 +248,8 @@ class Ledger(BaseModel):
     feedback: Feedback | None = None
     feedback_settings: dict[str, JsonValue] | None = None
     """The settings under which `feedback` was settled. None while there are too few rows to settle it."""
+    readings: list[Reading] = []
+    """How each layout of file is read."""
     split_method: str | None = None
     erased: str = ""
     """The signature of the forgotten users who are gone from every part."""

@@ -1,175 +1,235 @@
-"""Finding, across tasks, which rows of new deliveries the history has already.
+"""Comparing new deliveries with the stored rows, across tasks.
 
-Only parts that can share an event are read. Their hashes are sent to buckets, each bucket is paired in one
-task, and the findings return to the parts. A part of a new delivery then keeps only the rows that are new.
+Only parts that can share an event are read. A sample of their hashes comes to the driver, where each new
+delivery is understood. Then all hashes are sent to buckets, each bucket is paired in one task, and the
+findings return to the parts. A part of a new delivery keeps only the rows that are new.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from longtail.compute.cluster import Cluster
+from longtail.compute.exchange import Exchange, split_by
 from longtail.history.claims import Selection
-from longtail.history.keys import COMPARED, Keys
-from longtail.history.ledger import Delivery, Part
-from longtail.history.pairing import STORED, Bucket, Policy, overlaps, pair_rows
+from longtail.history.keys import COMPARED, keys_of, pairs_of
+from longtail.history.ledger import Part
+from longtail.history.pairing import (
+    ASIDE,
+    LIVE,
+    REMOVED,
+    UNSTORED,
+    Finding,
+    Newcomer,
+    Rows,
+    Understanding,
+    concatenated,
+    pair_rows,
+)
 from longtail.history.parts import is_blank, read_part, rewrite_part
+from longtail.history.replay import vouchers_of
 from longtail.history.tasks import ROW_BYTES, spread
-from longtail.kernels.sparse import group
-from longtail.lake.arrays import Arrays, read_arrays, read_each, write_arrays, write_pieces
+from longtail.lake.arrays import Arrays, read_arrays, write_arrays
 from longtail.lake.location import Location
 
-BUCKET_ROWS = 3_000_000
+SAMPLE_ROWS = 1_000_000
+BUCKET_ROWS = 2_000_000
 # Up to this many new rows, a table of their hashes spares nearly all stored rows the trip to a bucket.
 _FILTERED_ROWS = 4_000_000
 _FILTER_BITS = 25
 
 Result = TypeVar("Result")
 Findings = dict[tuple[int, int], Selection]
-"""The rows of each kind of finding, by the number of the new delivery and the kind."""
+"""The rows of each `Finding`, by the number of the new delivery and the finding."""
 
 
-def _may_share_events(one: Part, other: Part) -> bool:
-    return (
-        bool(one.timed and other.timed and one.first <= other.last and other.first <= one.last)
-        or (one.timed + one.erased < one.rows and other.timed + other.erased < other.rows)
-        or ("event_id" in one.columns and "event_id" in other.columns)
+@dataclass(frozen=True)
+class ComparedPart:
+    """A part, with what is known about its rows before tonight's deliveries."""
+
+    part: Part
+    owner: int
+    is_new: bool
+    counts: bool
+    """Whether its owner is part of the history."""
+    vouchers: bytes | None
+    marks: Mapping[int, Selection]
+    """The rows that get each value of `Rows.outdated_by`."""
+    remaining: Selection
+
+    def state(self) -> Arrays:
+        last = vouchers_of(self.part, self.vouchers, self.owner if self.counts else 0)
+        status = np.select([last > 0, last < 0], [LIVE, REMOVED], UNSTORED if self.is_new else ASIDE)
+        outdated_by = np.zeros(self.part.rows, np.int32)
+        for mark, rows in sorted(self.marks.items()):
+            outdated_by[rows.mask(self.part)] = mark
+        return {
+            "voucher": np.where(last == 0, np.int32(self.owner), np.abs(last)),
+            "status": status.astype(np.int8),
+            "outdated_by": outdated_by,
+            "remains": self.remaining.mask(self.part),
+            "position": np.arange(self.part.rows, dtype=np.int32),
+        }
+
+
+@dataclass(frozen=True)
+class Outcome:
+    parts: dict[str, Part | None]
+    """What is left of each part of a new delivery, by its staged path."""
+    findings: Findings
+    counts: dict[int, np.ndarray]
+    """Each new delivery's `Pairing.counts`."""
+
+
+def sample_rows(
+    cluster: Cluster, folder: Location, parts: Sequence[ComparedPart], newcomers: Sequence[Newcomer]
+) -> Rows:
+    """Return the rows of a share of all pairs of user and item, in the new deliveries' periods."""
+    wanted = {int(p) for new in newcomers if len(new.reach) for p in (*new.parts, *new.reach)}
+    share = SAMPLE_ROWS / max(sum(parts[place].part.rows for place in wanted), 1)
+    chosen = sorted(wanted) or [0]
+    found = _on_parts(cluster, "Comparing deliveries", partial(_sample, folder, share), parts, chosen)
+    pieces, nothing = (
+        dict(zip(chosen, found, strict=True)),
+        {name: cells[:0] for name, cells in found[0].items()},
+    )
+    return concatenated([pieces.get(place, nothing) for place in range(len(parts))])[0]
+
+
+def _sample(folder: Location, share: float, _: int, compared: ComparedPart) -> Arrays:
+    events = read_part(folder, compared.part, COMPARED)
+    chosen = ~is_blank(events["item_id"])
+    if share < 1:
+        chosen &= pairs_of(events) < np.uint64(int(share * 2**64))
+    keys = keys_of(events.filter(pa.array(chosen)) if not chosen.all() else events)
+    del keys["item"]
+    return keys | {name: cells[chosen] for name, cells in compared.state().items()}
+
+
+def _on_parts(
+    cluster: Cluster,
+    label: str,
+    task: Callable[[int, ComparedPart], Result],
+    parts: Sequence[ComparedPart],
+    places: Collection[int],
+) -> list[Result]:
+    jobs = [(place, parts[place]) for place in places]
+    return spread(
+        cluster, label, lambda job: task(*job), jobs, [ROW_BYTES * job[1].part.rows for job in jobs]
+    )
+
+
+def match(
+    cluster: Cluster,
+    folder: Location,
+    parts: Sequence[ComparedPart],
+    understood: Sequence[tuple[Newcomer, Understanding]],
+) -> Outcome:
+    """Pair all rows as was understood, and cut the new parts down to the rows that they must store."""
+    new = [place for place, compared in enumerate(parts) if compared.is_new]
+    stored = [place for place, compared in enumerate(parts) if not compared.is_new]
+    rows, new_rows = (sum(parts[place].part.rows for place in places) for places in (new + stored, new))
+    restated = [voucher for _, understanding in understood for voucher in understanding.restates]
+    is_filtered = new_rows <= _FILTERED_ROWS < rows
+    sent = min(rows, 3 * new_rows + rows // 8) if is_filtered and not restated else rows
+    buckets, scratch = -(-sent // BUCKET_ROWS), (folder / "matching").as_scratch()
+    job = _Match(
+        folder,
+        Exchange(scratch / "keys", len(parts)),
+        Exchange(scratch / "findings", buckets),
+        by_item=any("event_id" in compared.part.columns for compared in parts),
+        filter=scratch / "filter" if is_filtered else None,
+        restated=tuple(set(restated)),
+    )
+    try:
+        _on_parts(cluster, "Hashing new events", job.send, parts, new)
+        job.write_filter(new)
+        _on_parts(cluster, "Hashing stored events", job.send, parts, stored)
+        sizes = [ROW_BYTES * rows // buckets] * buckets
+        counts = spread(cluster, "Matching events", partial(job.pair, understood), range(buckets), sizes)
+        results = _on_parts(cluster, "Storing new events", job.receive, parts, range(len(parts)))
+    finally:
+        scratch.delete()
+    bits: dict[tuple[int, int], dict[str, np.ndarray]] = defaultdict(dict)
+    for _, found in results:
+        for label, selection in found.items():
+            bits[label] |= selection.bits
+    return Outcome(
+        {parts[place].part.path: results[place][0] for place in new},
+        defaultdict(Selection, {label: Selection(own) for label, own in bits.items()}),
+        dict(zip((newcomer.number for newcomer, _ in understood), np.sum(counts, axis=0), strict=True)),
     )
 
 
 @dataclass(frozen=True)
-class Match:
-    """A match compares some parts, which are in the order of their deliveries."""
-
+class _Match:
     folder: Location
-    scratch: Location
-    parts: tuple[Part, ...]
-    owners: np.ndarray
-    is_new: np.ndarray
-    """A flag for each delivery number."""
-    is_filtered: bool
-    buckets: int
+    keys: Exchange
+    findings: Exchange
+    by_item: bool
+    """An event that is sent again under its id may have another time or user, but it keeps its item."""
+    filter: Location | None
+    restated: tuple[int, ...]
 
-    @classmethod
-    def between(
-        cls, folder: Location, scratch: Location, old: Sequence[Delivery], new: Sequence[Delivery]
-    ) -> Match:
-        everything = [(one.number, part) for one in (*old, *new) for part in one.parts]
-        chosen = {part.path for one in new for part in one.parts if "event_id" in part.columns}
-        for delivery in new:
-            for part in delivery.parts:
-                for number, other in everything:
-                    if number < delivery.number and _may_share_events(part, other):
-                        chosen |= {part.path, other.path}
-        taking_part = [(number, part) for number, part in everything if part.path in chosen]
-        is_new = np.arange(len(old) + len(new) + 1) > len(old)
-        owners = np.array([number for number, _ in taking_part], np.int32)
-        parts = tuple(part for _, part in taking_part)
-        rows = sum(part.rows for part in parts)
-        new_rows = sum(part.rows for number, part in taking_part if is_new[number])
-        is_filtered = new_rows <= _FILTERED_ROWS < rows
-        sent = min(rows, 3 * new_rows + rows // 8) if is_filtered else rows
-        return cls(folder, scratch, parts, owners, is_new, is_filtered, -(-sent // BUCKET_ROWS))
-
-    def _on_parts(
-        self, cluster: Cluster, label: str, task: Callable[[int], Result], numbers: list[int]
-    ) -> list[Result]:
-        return spread(cluster, label, task, numbers, [ROW_BYTES * self.parts[n].rows for n in numbers])
-
-    def _on_buckets(self, cluster: Cluster, task: Callable[[int], Result]) -> list[Result]:
-        size = ROW_BYTES * sum(part.rows for part in self.parts) // self.buckets
-        return spread(cluster, "Matching events", task, range(self.buckets), [size] * self.buckets)
-
-    def send_keys(self, cluster: Cluster) -> None:
-        old, new = (np.flatnonzero(self.is_new[self.owners] == flag).tolist() for flag in (False, True))
-        self._on_parts(cluster, "Hashing new events", self._send, new)
-        if self.is_filtered:
-            wanted = np.zeros(1 << _FILTER_BITS, bool)
-            for bucket in range(self.buckets):
-                for piece in read_each([self.scratch / f"keys-{n}" for n in new], bucket):
-                    wanted[_filter_places(piece["moment"])] = wanted[_filter_places(piece["identity"])] = True
-            write_arrays(self.scratch / "filter", wanted=np.packbits(wanted))
-        self._on_parts(cluster, "Hashing stored events", self._send, old)
-
-    def _send(self, number: int) -> None:
-        events = read_part(self.folder, self.parts[number], COMPARED)
-        keys, wanted = Keys.of(events), ~is_blank(events["item_id"])
-        if self.is_filtered and not self.is_new[self.owners[number]]:
-            table = np.unpackbits(read_arrays(self.scratch / "filter")["wanted"]).view(bool)
-            wanted &= table[_filter_places(keys.moment)] | table[_filter_places(keys.identity)] & (
-                keys.identity != 0
-            )
-        rows = np.flatnonzero(wanted).astype(np.int32)
-        # An event that is sent again under its id may have another time or user, but it keeps its item.
-        spreading = keys.item if any("event_id" in part.columns for part in self.parts) else keys.moment
-        cuts, order = group(
-            ((spreading[rows] >> np.uint64(8)) % np.uint64(self.buckets)).astype(np.int32), self.buckets
+    def send(self, place: int, compared: ComparedPart) -> None:
+        events = read_part(self.folder, compared.part, COMPARED)
+        keys, wanted = keys_of(events) | compared.state(), ~is_blank(events["item_id"])
+        items = keys.pop("item")
+        if self.filter and not compared.is_new:
+            table = np.unpackbits(read_arrays(self.filter)["wanted"]).view(bool)
+            may_match = table[_filter_places(keys["pair"])]
+            may_match |= table[_filter_places(keys["identity"])] & (keys["identity"] != 0)
+            wanted &= may_match | np.isin(keys["voucher"], self.restated) | (keys["outdated_by"] != 0)
+        buckets = self.findings.senders
+        receivers = ((items if self.by_item else keys["pair"]) >> np.uint64(8)) % np.uint64(buckets)
+        # The rows that are not wanted go to one more receiver, whose piece is not written.
+        self.keys.send(
+            place, split_by(np.where(wanted, receivers, buckets).astype(np.int32), buckets + 1, **keys)[:-1]
         )
-        pieces = [
-            {
-                "rows": own,
-                "content": keys.content[own],
-                "moment": keys.moment[own],
-                "identity": keys.identity[own],
-            }
-            for own in (rows[order[start:stop]] for start, stop in pairwise(cuts))
-        ]
-        write_pieces(self.scratch / f"keys-{number}", pieces)
 
-    def _bucket(self, number: int) -> tuple[Bucket, np.ndarray, np.ndarray]:
-        """Return a bucket, and the part and the position of each of its rows."""
-        pieces = list(read_each([self.scratch / f"keys-{n}" for n in range(len(self.parts))], number))
-        arrays: Arrays = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
-        parts = np.repeat(np.arange(len(pieces), dtype=np.int32), [len(piece["rows"]) for piece in pieces])
-        positions = arrays.pop("rows")
-        return Bucket(self.owners[parts], **arrays), parts, positions
+    def write_filter(self, new: Sequence[int]) -> None:
+        if self.filter:
+            wanted = np.zeros(1 << _FILTER_BITS, bool)
+            for bucket in range(self.findings.senders):
+                for piece in self.keys.receive(bucket, new):
+                    wanted[_filter_places(piece["pair"])] = wanted[_filter_places(piece["identity"])] = True
+            write_arrays(self.filter, wanted=np.packbits(wanted))
 
-    def untimed_overlaps(self, cluster: Cluster) -> tuple[np.ndarray, np.ndarray]:
-        """Return `pairing.overlaps` over all buckets, with a dense matrix."""
-        found = self._on_buckets(cluster, lambda number: overlaps(self._bucket(number)[0], self.is_new))
-        matrices, known = zip(*found, strict=True)
-        return sum(matrices[1:], matrices[0]).toarray(), np.sum(known, axis=0)
+    def pair(self, understood: Sequence[tuple[Newcomer, Understanding]], bucket: int) -> np.ndarray:
+        rows, positions = concatenated(list(self.keys.receive(bucket)))
+        labels, found, counts = [], [], []
+        for newcomer, understanding in understood:
+            pairing = pair_rows(rows, newcomer, understanding)
+            counts.append(pairing.counts)
+            for finding, chosen in pairing.findings.items():
+                labels.append(np.full(len(chosen), newcomer.number * len(Finding) + finding, np.int32))
+                found.append(chosen)
+        chosen = np.concatenate(found)
+        places = np.repeat(np.arange(self.keys.senders, dtype=np.int32), np.diff(rows.cuts))[chosen]
+        pieces = split_by(
+            places, self.keys.senders, labels=np.concatenate(labels), positions=positions[chosen]
+        )
+        self.findings.send(bucket, pieces)
+        return np.array(counts)
 
-    def settle(self, cluster: Cluster, policy: Policy) -> tuple[dict[str, Part | None], Findings]:
-        """Return what is left of each part of a new delivery, by its staged path, and the findings."""
-
-        def pair(number: int) -> None:
-            bucket, parts, positions = self._bucket(number)
-            askers, rows, kinds = pair_rows(bucket, policy)
-            cuts, order = group(parts[rows], len(self.parts))
-            labels = askers * 4 + kinds
-            pieces = [
-                {"labels": labels[own], "positions": positions[rows[own]]}
-                for own in (order[start:stop] for start, stop in pairwise(cuts))
-            ]
-            write_pieces(self.scratch / f"findings-{number}", pieces)
-
-        self._on_buckets(cluster, pair)
-        results = self._on_parts(cluster, "Storing new events", self._receive, list(range(len(self.parts))))
-        findings: Findings = defaultdict(Selection)
-        for _, found in results:
-            for label, selection in found.items():
-                findings[label] |= selection
-        left = zip(self.parts, self.owners, results, strict=True)
-        return {part.path: result[0] for part, owner, result in left if self.is_new[owner]}, findings
-
-    def _receive(self, number: int) -> tuple[Part | None, Findings]:
-        part, owner = self.parts[number], int(self.owners[number])
-        pieces = list(read_each([self.scratch / f"findings-{n}" for n in range(self.buckets)], number))
+    def receive(self, place: int, compared: ComparedPart) -> tuple[Part | None, Findings]:
+        part, pieces = compared.part, list(self.findings.receive(place))
         labels, positions = (np.concatenate([piece[name] for piece in pieces]) for name in pieces[0])
         masks = {}
-        cuts, order = group(labels, 4 * len(self.is_new))
-        for label in np.flatnonzero(np.diff(cuts)).tolist():
-            masks[divmod(label, 4)] = mask = np.zeros(part.rows, bool)
-            mask[positions[order[cuts[label] : cuts[label + 1]]]] = True
-        stored = masks.pop((owner, STORED), np.zeros(part.rows, bool))
-        if self.is_new[owner] and not stored.all():
+        for label in np.flatnonzero(np.bincount(labels)).tolist():
+            masks[divmod(label, len(Finding))] = mask = np.zeros(part.rows, bool)
+            mask[positions[labels == label]] = True
+        nothing = np.zeros(part.rows, bool)
+        stored = masks.pop((compared.owner, Finding.STORES), nothing)
+        stored |= masks.get((compared.owner, Finding.SPARE), False)
+        if compared.is_new and not stored.all():
             if not stored.any():
                 return None, {}
             events = read_part(self.folder, part).filter(stored)

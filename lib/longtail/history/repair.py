@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from longtail.errors import InputError
-from longtail.history.arrivals import Arrival
 from longtail.history.claims import CLAIMS_FILE, Claims, Selection
+from longtail.history.incoming import Incoming
 from longtail.history.ledger import Delivery, Ledger, Part
 from longtail.lake.location import DamagedFileError, Location
 from longtail.lake.parallel import in_parallel
@@ -43,17 +43,30 @@ class Damage:
             except (FileNotFoundError, DamagedFileError):
                 return None
 
-        owners, lost = [], set()
-        claims = list(in_parallel(load, ledger.deliveries))
-        for delivery, own in zip(ledger.deliveries, claims, strict=True):
+        def has_sound_claims(delivery: Delivery) -> bool:
+            size = sizes.get((folder / delivery.folder / CLAIMS_FILE).path)
+            return (
+                not delivery.has_claims
+                or (bool(size) and size == delivery.claims_size)
+                or bool(load(delivery))
+            )
+
+        owners: list[tuple[Delivery, list[Part]]] = []
+        lost = set()
+        for delivery in ledger.deliveries:
             gone = [part for part in delivery.parts if not is_sound(part.path, part.size)]
             lost |= {part.path for part in gone}
             lost |= {part.path for part in delivery.rejects if not is_sound(part.path)}
-            lost |= set() if own else {f"{delivery.folder}/{CLAIMS_FILE}"}
-            if gone or own is None:
-                owners.append((delivery, gone if own else []))
-        pairs = zip(ledger.deliveries, claims, strict=True)
-        return cls(lost, owners, [(one, own.keeps) for one, own in pairs if own and lost & set(own.keeps)])
+            if not has_sound_claims(delivery):
+                lost.add(f"{delivery.folder}/{CLAIMS_FILE}")
+                owners.append((delivery, []))
+            elif gone:
+                owners.append((delivery, gone))
+        pairs = zip(ledger.deliveries, in_parallel(load, ledger.deliveries), strict=True) if owners else ()
+        keepers = [
+            (delivery, claims.keeps) for delivery, claims in pairs if claims and lost & set(claims.keeps)
+        ]
+        return cls(lost, owners, keepers)
 
     def unlist(self, ledger: Ledger) -> None:
         """Take the lost files out of the ledger. It may be committed only after `check_mended`."""
@@ -65,11 +78,11 @@ class Damage:
     @property
     def deliveries(self) -> list[Delivery]:
         """These are worth reading again."""
-        return [one for one, _ in (*self.owners, *self.keepers) if one.state != "dropped"]
+        return [delivery for delivery, _ in (*self.owners, *self.keepers) if delivery.state != "dropped"]
 
-    def check_mended(self, arrivals: Sequence[Arrival]) -> None:
+    def check_mended(self, incoming: Sequence[Incoming]) -> None:
         """Refuse to go on without rows that no file at hand can bring back."""
-        reread = {arrival.rereads.number for arrival in arrivals if arrival.rereads}
+        reread = {number for delivery in incoming if delivery.is_read_again for number in delivery.outdates}
         recovered = Selection()
         for delivery, keeps in self.keepers:
             if delivery.number in reread:

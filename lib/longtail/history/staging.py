@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -15,12 +14,11 @@ import pyarrow as pa
 from longtail.arrays import compacted
 from longtail.compute.cluster import Cluster
 from longtail.errors import InputError
-from longtail.history.arrivals import SCAN_SPEEDUP, NamedFile, slot_of
 from longtail.history.feeds import feed_of
 from longtail.history.forgotten import rejects_without_users, without_users
 from longtail.history.ledger import DeliveredFile, Delivery, Part, RejectsPart
-from longtail.history.parts import OPTIONAL, column, without_blank_columns, write_part
-from longtail.history.rejects import as_rejects
+from longtail.history.naming import SCAN_SPEEDUP, NamedFile
+from longtail.history.parts import OPTIONAL, without_blank_columns, write_part
 from longtail.history.tasks import spread
 from longtail.lake.location import Location
 from longtail.readers.cleaning import Cleaned, clean
@@ -32,12 +30,10 @@ PART_ROWS = 4_000_000
 _PART_BYTES = 160 << 20
 _REJECT_ROWS = 200_000
 _PACKED_RATIO = 4
-# No time zone is a day ahead, and a slow clock on this machine gets a few hours more.
-_FUTURE_MILLISECONDS = 30 * 3_600_000
 
 
 @dataclass(frozen=True)
-class Reading:
+class Stretch:
     """A stretch of an input file that one task can clean."""
 
     delivery: Delivery
@@ -63,7 +59,6 @@ def new_delivery(
     return Delivery(
         number=number,
         name=name,
-        slot=slot_of(name),
         feed=feed_of(name),
         folder=folder,
         night=night,
@@ -72,21 +67,23 @@ def new_delivery(
     )
 
 
-def plan_readings(cluster: Cluster, deliveries: Sequence[tuple[Delivery, list[NamedFile]]]) -> list[Reading]:
+def plan_stretches(cluster: Cluster, deliveries: Sequence[tuple[Delivery, list[NamedFile]]]) -> list[Stretch]:
     """Cut large files into stretches."""
-    files = [(one, n, file) for one, own in deliveries for n, file in enumerate(own) if file.input.layout]
+    files = [
+        (delivery, n, file) for delivery, own in deliveries for n, file in enumerate(own) if file.input.layout
+    ]
     large = {place: file for place, (_, _, file) in enumerate(files) if _can_split(file)}
     sizes = [_work(file) // SCAN_SPEEDUP for file in large.values()]
     spans = dict(
         zip(large, spread(cluster, "Splitting files", _spans, list(large.values()), sizes), strict=True)
     )
-    readings = []
+    stretches = []
     for place, (delivery, number, file) in enumerate(files):
         own = spans.get(place, [None])
         for index, span in enumerate(own, 1):
             batches = partial(_batches, file, span, index == len(own))
-            readings.append(Reading(delivery, number, _work(file) // len(own), batches))
-    return readings
+            stretches.append(Stretch(delivery, number, _work(file) // len(own), batches))
+    return stretches
 
 
 def _work(file: NamedFile) -> int:
@@ -108,28 +105,29 @@ def _spans(file: NamedFile) -> Sequence[table.Span | None]:
 def _batches(file: NamedFile, span: table.Span | None, ends_file: bool) -> Iterator[Cleaned]:
     assert file.input.layout and file.input.found
     yield from clean(file.input.layout, span, ends_file)
-    if file.input.found.location.version() != file.version:
+    if file.version and file.input.found.location.version() != file.version:
         raise InputError(
             f"{file.record.name}: changed while it was being read; run again once it is complete"
         )
 
 
-def stage(cluster: Cluster, folder: Location, readings: Sequence[Reading], forgotten: np.ndarray) -> None:
-    """Write the parts and rejects of each reading, and enter them in its delivery."""
-    latest = int(time.time() * 1000) + _FUTURE_MILLISECONDS
-    jobs = [(f"{one.delivery.folder}/{number}", one.batches) for number, one in enumerate(readings)]
-    task = partial(_write, folder, forgotten, latest)
-    done = spread(cluster, "Reading ratings", task, jobs, [one.size for one in readings])
+def stage(cluster: Cluster, folder: Location, stretches: Sequence[Stretch], forgotten: np.ndarray) -> None:
+    """Write the parts and rejects of each stretch, and enter them in its delivery."""
+    jobs = [
+        (f"{stretch.delivery.folder}/{number}", stretch.batches) for number, stretch in enumerate(stretches)
+    ]
+    task = partial(_write, folder, forgotten)
+    done = spread(cluster, "Reading ratings", task, jobs, [stretch.size for stretch in stretches])
     rows_above: dict[tuple[int, int], int] = {}
-    for reading, staged in zip(readings, done, strict=True):
-        delivery, key = reading.delivery, (reading.delivery.number, reading.file)
-        origin = {"file": reading.file, "rows_above": rows_above.get(key, 0)}
+    for stretch, staged in zip(stretches, done, strict=True):
+        delivery, key = stretch.delivery, (stretch.delivery.number, stretch.file)
+        origin = {"file": stretch.file, "rows_above": rows_above.get(key, 0)}
         rows_above[key] = origin["rows_above"] + staged.length
         delivery.parts += [part.model_copy(update=origin) for part in staged.parts]
         delivery.rejects += [part.model_copy(update=origin) for part in staged.rejects]
-        delivery.files[reading.file].tallies += staged.tallies
-        delivery.files[reading.file].rejected += staged.rejected
-    for delivery in {reading.delivery.number: reading.delivery for reading in readings}.values():
+        delivery.files[stretch.file].tallies += staged.tallies
+        delivery.files[stretch.file].rejected += staged.rejected
+    for delivery in {stretch.delivery.number: stretch.delivery for stretch in stretches}.values():
         _add_up(delivery)
 
 
@@ -144,7 +142,7 @@ def _add_up(delivery: Delivery) -> None:
 
 
 def _write(
-    folder: Location, forgotten: np.ndarray, latest: int, job: tuple[str, Callable[[], Iterable[Cleaned]]]
+    folder: Location, forgotten: np.ndarray, job: tuple[str, Callable[[], Iterable[Cleaned]]]
 ) -> _Staged:
     prefix, batches = job
     staged = _Staged()
@@ -172,10 +170,7 @@ def _write(
             flush_events()
         if sum(map(len, rejects)) > _REJECT_ROWS:
             flush_rejects()
-        is_future = column(batch.ratings, "timestamp") > latest
-        if is_future.any():
-            rejects.append(as_rejects(batch.ratings.filter(is_future), "the time is in the future"))
-        events.append(batch.ratings.filter(~is_future) if is_future.any() else batch.ratings)
+        events.append(batch.ratings)
         rejects.append(batch.rejects)
         staged.length = batch.end
     flush_events()

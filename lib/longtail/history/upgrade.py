@@ -26,5 +26,6 @@ def from_format_2(ledger: Record) -> Record:
             cause for words, cause in _CAUSES.items() if reason.startswith(words) or reason.endswith(words)
         )
         delivery["cause"] = next(causes, "received" if delivery.get("state") == "waiting" else "audit")
+        delivery["table_id"] = "" if delivery.get("is_table") else None
         delivery["feed"] = deliveries[revises - 1]["feed"] if revises else feed_of(delivery["name"])
     return ledger | {"format": 3}

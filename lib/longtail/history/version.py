@@ -13,10 +13,11 @@ from pydantic import BaseModel, Field
 
 from longtail.arrays import compacted
 from longtail.feedback import Feedback
-from longtail.history.claims import Selection, replay
+from longtail.history.claims import Selection
 from longtail.history.ledger import Delivery, Ledger, Part
 from longtail.history.parts import REQUIRED, column, is_blank, read_part
 from longtail.history.rejects import is_out_of_scale
+from longtail.history.replay import replay
 from longtail.lake.location import Location
 from longtail.settings import Section
 from longtail.times import DAY, NO_TIME, end_of

@@ -12,9 +12,10 @@ from longtail.checks.profiling import count_copies, describe, sample_events, sha
 from longtail.checks.registry import GateSettings
 from longtail.checks.subjects import NewDelivery, Removal
 from longtail.compute.cluster import Cluster
-from longtail.history.claims import Claims, Selection, replay
+from longtail.history.claims import Claims, Selection
 from longtail.history.ledger import Delivery, Ledger, Part
 from longtail.history.profile import Profile
+from longtail.history.replay import replay
 from longtail.lake.results import Finding
 from longtail.lake.runs import Lake
 from longtail.outputs.lookup import Lookup

@@ -1,4 +1,4 @@
-"""Changing the state of deliveries: by hand, by `--force`, and after a refusal or a rollback."""
+"""Changing the state of deliveries: by hand, and when a run is rolled back or made live."""
 
 from __future__ import annotations
 
@@ -10,19 +10,27 @@ from typing import Literal
 from longtail.compute import session
 from longtail.config import load_config
 from longtail.errors import GateRefusedError, InputError
-from longtail.history.ledger import Cause, Delivery, Ledger
-from longtail.lake.runs import Lake, Run, write_stored
+from longtail.history.ledger import Cause, Delivery, Effect, Ledger, Meaning
+from longtail.history.restoring import effects_of, restore
+from longtail.lake.runs import Lake, Run
 from longtail.pipeline.context import Command, Context, deliveries_of
 from longtail.pipeline.migration import unconverted_deliveries
 from longtail.pipeline.writing import writing
 
+Action = Literal["accept", "drop", "restore"]
+
 _log = logging.getLogger(__name__)
 
 
-def list_deliveries(command: Command) -> list[Delivery]:
+def list_deliveries(command: Command) -> list[tuple[Delivery, Effect | None]]:
+    """Return each delivery with its effect, which is not known before a lake of format 1 is converted."""
     lake = Lake.at(command.out)
     _refuse_other_folder(lake)
-    return unconverted_deliveries(lake) or Ledger.load(lake.history).deliveries
+    if unconverted := unconverted_deliveries(lake):
+        return [(delivery, None) for delivery in unconverted]
+    ledger = Ledger.load(lake.history)
+    effects = effects_of(lake.history, ledger)
+    return [(delivery, effects.get(delivery.number)) for delivery in ledger.deliveries]
 
 
 def _refuse_other_folder(lake: Lake) -> None:
@@ -30,7 +38,10 @@ def _refuse_other_folder(lake: Lake) -> None:
         raise InputError(f"{lake.root} is not a lake; make one with `longtail run`")
 
 
-def decide(command: Command, names: Sequence[str], state: Literal["accepted", "dropped"]) -> list[Delivery]:
+def decide(
+    command: Command, names: Sequence[str], action: Action, meaning: Meaning | None = None
+) -> list[Delivery]:
+    """Return the deliveries that were accepted or dropped, or those that hold the restored rows."""
     lake, config = Lake.at(command.out), load_config(command.conf, command.assignments)
     _refuse_other_folder(lake)
     with (
@@ -38,8 +49,13 @@ def decide(command: Command, names: Sequence[str], state: Literal["accepted", "d
         Ledger.edit(lake.history, confirm_lease) as ledger,
     ):
         deliveries = [ledger.find(name) for name in names]
+        if action == "restore":
+            night = max(delivery.night for delivery in ledger.deliveries)
+            return [restore(lake.history, ledger, delivery, night) for delivery in deliveries]
         for delivery in deliveries:
-            (delivery.accept if state == "accepted" else delivery.drop)(Cause.BY_HAND, "decided by hand")
+            if meaning:
+                delivery.settle(meaning)
+            (delivery.accept if action == "accept" else delivery.drop)(Cause.BY_HAND, "decided by hand")
     return deliveries
 
 
@@ -71,27 +87,22 @@ def accept_held(lake: Lake, run: Run, cause: Cause, reason: str, confirm_lease: 
 
 
 def admit(context: Context) -> None:
-    """Stop a run that saw deliveries which are held or dropped, unless `--force` accepts them."""
+    """Stop a run that saw deliveries which have since been held or dropped, unless the user overrides it."""
     lake, run = context.lake, context.run
     ledger = Ledger.load(lake.history)
-    unaccepted = [
-        ledger[number] for number in sorted(deliveries_of(run)) if ledger[number].state != "accepted"
-    ]
-    if dropped := [
-        delivery for delivery in unaccepted if delivery.state == "dropped" and not delivery.is_replaced
-    ]:
+    seen = [ledger[number] for number in sorted(deliveries_of(run))]
+    if dropped := [delivery for delivery in seen if delivery.state == "dropped" and not delivery.is_replaced]:
         raise InputError(f"run {run.name} saw {dropped[0].label}, which is dropped now; start a new run")
-    held = [delivery for delivery in unaccepted if delivery.state == "held"]
-    if held and not context.command.force:
-        reasons = ". ".join(f"{delivery.label}: {delivery.reason}" for delivery in held)
+    held = [delivery for delivery in seen if delivery.state == "held"]
+    if not held or run.request.preview:
+        return
+    reasons = ". ".join(f"{delivery.label}: {delivery.reason}" for delivery in held)
+    if not context.command.overrides("deliveries"):
         raise GateRefusedError(
             f"run {run.name} is refused, so {what_stays_live(lake)}. Held is {reasons}. {advice(lake, held)}"
         )
-    if held:
-        accept_held(lake, run, Cause.FORCE, "--force", context.confirm_lease)
-    if run.audit.refused:
-        context.confirm_lease()
-        write_stored(run.folder / "audit.json", run.audit.model_copy(update={"forced": True}))
+    _log.warning("Overridden: %s", reasons)
+    accept_held(lake, run, Cause.FORCE, "overridden", context.confirm_lease)
 
 
 def what_stays_live(lake: Lake) -> str:
@@ -100,10 +111,15 @@ def what_stays_live(lake: Lake) -> str:
 
 def advice(lake: Lake, held: Sequence[Delivery]) -> str:
     arguments = f"{' '.join(str(delivery.number) for delivery in held)} --out {shlex.quote(str(lake.root))}"
+    if any(delivery.cause is Cause.DOUBT for delivery in held):
+        return (
+            f"Later nights go on without it. Settle it with `longtail history accept {arguments}` and "
+            "--as merge (equal rows count once), --as append (all its rows are new) or --as replace "
+            f"(the rows that it lacks leave), or run `longtail history drop {arguments}`"
+        )
     return (
-        "Later nights go on without what is held. Correct the file, "
-        f"or run `longtail history drop {arguments}`; "
-        "if the rows are right, `accept` them, or run again with --force"
+        f"Later nights go on without it. Correct the file, or run `longtail history drop {arguments}`; "
+        f"if the rows are right, run `longtail history accept {arguments}`"
     )
 
 

@@ -17,6 +17,7 @@ from longtail.dataset.build_blocks import Catalog
 from longtail.dataset.sources import catalog_of, load_users
 from longtail.errors import InputError
 from longtail.history.forgotten import without_ids
+from longtail.history.ledger import Ledger
 from longtail.lake.results import NightAudit
 from longtail.lake.runs import Lake, Run
 from longtail.outputs.named import check_lists
@@ -77,7 +78,8 @@ class Inputs:
 
 def read_inputs(cluster: Cluster, lake: Lake, command: Command, config: Config, origin: Run | None) -> Inputs:
     """Read what the command names. A command without ratings keeps the items and users files of `origin`."""
-    files = survey(command.ratings, config.input, command.day) if command.ratings else []
+    kept = Ledger.load(lake.history).readings
+    files = survey(command.ratings, config.input, command.day, kept) if command.ratings else []
     items = _source("--items", command.items, origin.request.items if origin else None)
     users = _source("--users", command.users, origin.request.users if origin else None)
     customers = load_users(users, config.users, cluster)

@@ -2,101 +2,107 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 
-from longtail.compute.cluster import Cluster
-from longtail.config import Config
 from longtail.errors import InputError
 from longtail.history.ledger import Cause, Delivery, Ledger
-from longtail.history.update import update_history
+from longtail.history.update import Update, drop_corrected, update_history
 from longtail.history.version import HistoryVersion
-from longtail.lake.results import Audit, Finding, NightAudit
+from longtail.lake.results import Alert, Audit, NightAudit
 from longtail.lake.runs import Lake, latest_date
-from longtail.pipeline.auditing import Verdict, audit_deliveries
+from longtail.pipeline.auditing import audit_deliveries
+from longtail.pipeline.context import Night
+from longtail.pipeline.deliveries import advice
 from longtail.readers.survey import InputFile
 
 _PLAUSIBLE_GAP = timedelta(days=31)
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Received:
     version: HistoryVersion
-    """The history that tonight's run sees."""
+    """The history that tonight's run sees. What is held is not in it."""
     audit: NightAudit
     fingerprints: dict[str, str]
     """The hash of each named file's content."""
 
 
-def receive(
-    lake: Lake,
-    cluster: Cluster,
-    files: Sequence[InputFile],
-    config: Config,
-    *,
-    day: date,
-    until: date | None,
-    force: bool,
-    confirm_lease: Callable[[], None],
-) -> Received:
+def receive(night: Night, files: Sequence[InputFile], day: date, until: date | None) -> Received:
     """Add the files to the history on the night of `day`. The run sees no event after `until`."""
-    with Ledger.edit(lake.history, confirm_lease) as ledger:
-        update = update_history(cluster, lake.history, ledger, files, config.input, day, lake.forgotten())
-        if until and not force:
+    lake, config = night.lake, night.config
+    with Ledger.edit(lake.history, night.confirm_lease) as ledger:
+        settled = ledger.feedback, ledger.feedback_settings, ledger.readings
+        update = update_history(
+            night.cluster, lake.history, ledger, files, config.input, day, lake.forgotten()
+        )
+        if until and not night.command.overrides("date"):
             _refuse_leap(lake, ledger, day)
-        due = [delivery for delivery in ledger.in_state("waiting") if delivery.is_visible(until)]
-        # Running a refused night again must not pass just because its files are known by now. With --force,
-        # the user may be running it again on a later date.
-        held = [] if due else [delivery for delivery in update.named if delivery.state == "held"]
-        night = max((delivery.night for delivery in held), default=day) if force else day
-        again = [delivery for delivery in held if delivery.night == night]
-        replaces = config.input.history == "replace" and bool(files)
-        chosen = _chosen(ledger, update.named, [*due, *again], replaces)
-        version = HistoryVersion.of(lake.history, ledger, chosen, until, config.history)
+        # A preview decides on a copy. Its deliveries are stored, and wait for `promote` or a real night.
+        decided = ledger.model_copy(deep=True) if night.command.preview else ledger
+        audit, chosen = _decide(night, decided, update, day, until)
+        version = HistoryVersion.of(lake.history, decided, chosen, until, config.history)
         if not version.rows:
             source = files[0].name if files else lake.root
             raise InputError(f"{source}: has no usable ratings" + (f" up to {until}" if until else ""))
-        verdicts = audit_deliveries(cluster, lake, ledger, due, config.gate, chosen if replaces else None)
-        audit = _apply(ledger, verdicts, again, day)
-        if replaces and not audit.refused:
-            ledger.replace_with({delivery.number for delivery in chosen}, day)
+        if night.command.preview:
+            for delivery in update.new:
+                delivery.new_rows, delivery.profile = (
+                    decided[delivery.number].new_rows,
+                    decided[delivery.number].profile,
+                )
+                delivery.preview()
+            if settled[0]:
+                ledger.feedback, ledger.feedback_settings, ledger.readings = settled
     return Received(version, audit, update.fingerprints)
 
 
-def _apply(
-    ledger: Ledger, verdicts: Sequence[Verdict], held_before: Sequence[Delivery], day: date
-) -> NightAudit:
-    """Accept or hold each audited delivery. Those `held_before` on this date fail again."""
-    found = {
-        delivery.number: (Finding(name="held", passed=False, figures=delivery.reason),)
-        for delivery in held_before
-    }
-    for verdict in verdicts:
-        delivery, found[verdict.number] = ledger[verdict.number], verdict.findings
+def _decide(
+    night: Night, ledger: Ledger, update: Update, day: date, until: date | None
+) -> tuple[NightAudit, list[Delivery]]:
+    """Accept or hold the deliveries that are due. Return their audit, and those that the run sees."""
+    named = [ledger[delivery.number] for delivery in update.named]
+    replaces = night.config.input.history == "replace" and bool(named)
+    due = [
+        delivery for delivery in ledger.in_state("waiting") if delivery.counts and delivery.is_visible(until)
+    ]
+    replacement = _replacement(ledger, named) if replaces else None
+    audits = []
+    for verdict in audit_deliveries(night.cluster, night.lake, ledger, due, night.config.gate, replacement):
+        delivery = ledger[verdict.number]
         delivery.night, delivery.new_rows, delivery.profile = day, verdict.new_rows, verdict.profile
         (delivery.hold if verdict.is_held else delivery.accept)(Cause.AUDIT, verdict.reason)
-    audits = (
-        Audit(deliveries=(number,), label=ledger[number].label, checks=findings)
-        for number, findings in found.items()
-        if findings
+        if verdict.findings:
+            audits.append(Audit(deliveries=(delivery.number,), label=delivery.label, checks=verdict.findings))
+    drop_corrected(ledger, [ledger[delivery.number] for delivery in update.new])
+
+    # Running a night again must not pass in silence just because its files are known by now.
+    held = [d for d in ledger.in_state("held") if d.night == day and d.cause in (Cause.AUDIT, Cause.DOUBT)]
+    if is_forced := bool(held) and night.command.overrides("deliveries"):
+        for delivery in held:
+            _log.warning("Overridden: %s: %s", delivery.label, delivery.reason)
+            delivery.accept(Cause.FORCE, f"overridden: {delivery.reason}")
+    alerts = tuple(
+        Alert(subject="deliveries", message=f"{d.label} is held: {d.reason}. {advice(night.lake, [d])}")
+        for d in held
+        if not is_forced
     )
-    return NightAudit(audits=tuple(audits))
-
-
-def _chosen(
-    ledger: Ledger, named: Sequence[Delivery], tonight: Sequence[Delivery], replaces: bool
-) -> list[Delivery]:
-    """Return the deliveries that the run would see if tonight's pass their audit."""
+    audits = [audit for audit in audits if ledger[audit.deliveries[0]].state != "dropped"]
+    chosen = _replacement(ledger, named) if replaces else ledger.in_state("accepted")
     if replaces:
-        left_out = [delivery for delivery in named if delivery.state == "held" and delivery not in tonight]
-        usable = [delivery for delivery in named if delivery.state != "dropped" or delivery.is_replaced]
+        ledger.replace_with({delivery.number for delivery in chosen}, day)
+    return NightAudit(audits=tuple(audits), forced=is_forced, alerts=alerts), chosen
+
+
+def _replacement(ledger: Ledger, named: Sequence[Delivery]) -> list[Delivery]:
+    """Return the deliveries that are the whole history under `input.history=replace`."""
+    chosen = [delivery for delivery in named if delivery.counts or delivery.is_replaced]
+    if any(delivery.state == "held" for delivery in named):
         # While the newest delivery is held, the one before it stands in.
-        chosen = [delivery for delivery in usable if delivery not in left_out] + (
-            ledger.in_state("accepted") if left_out else []
-        )
-    else:
-        chosen = [*ledger.in_state("accepted"), *tonight]
+        chosen += ledger.in_state("accepted")
     return [ledger[number] for number in sorted({delivery.number for delivery in chosen})]
 
 
@@ -112,5 +118,5 @@ def _refuse_leap(lake: Lake, ledger: Ledger, day: date) -> None:
     if any(days) and day - (newest := max(live.date, *filter(None, days))) > _PLAUSIBLE_GAP:
         raise InputError(
             f"--date {day} is {(day - newest).days} days after the live run and the newest event; "
-            "check the date, or give --force if it is meant"
+            "check the date, or give --allow date if it is meant"
         )

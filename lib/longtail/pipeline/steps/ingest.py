@@ -55,16 +55,7 @@ def ingest(night: Night, inputs: Inputs, origin: Run | None, resumes: bool) -> R
 
 def _receive_and_open(night: Night, inputs: Inputs, origin: Run | None) -> Run:
     day, until = dates_of(night, origin)
-    received = receive(
-        night.lake,
-        night.cluster,
-        inputs.files,
-        night.config,
-        day=day,
-        until=until,
-        force=night.command.force,
-        confirm_lease=night.confirm_lease,
-    )
+    received = receive(night, inputs.files, day, until)
     return open_run(night, day, received, inputs, origin)
 
 
