@@ -81,13 +81,15 @@ def test_force_leaves_alone_what_an_earlier_night_held(running):
     assert running.deliveries() == ["accepted", "held"]
 
 
-@pytest.mark.parametrize("night", ["held", "unreadable"])
+@pytest.mark.parametrize("night", ["held", "unreadable", "missed"])
 def test_todays_blocks_and_stock_reach_the_store_on_a_bad_night(running, night):
     blocked, sold_out = running.lake.lists()["u1"][:2]
     Path("blocked.txt").write_text(f"i00\ni01\n{blocked}")
     write_items("items.csv", unavailable=[sold_out])
     if night == "held":
         running.night(2, RULES, 3, rows=ratings(day=2, each=6) * 10)
+    elif night == "missed":
+        running("withdraw")
     else:
         running(f"run missing.csv --date 2024-01-02 {QUICK} {RULES}", 2)
     assert not served(running) & {blocked, sold_out}

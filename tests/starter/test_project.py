@@ -12,7 +12,7 @@ from longtail.shipped import SHIPPED
 def test_init_writes_settings_a_job_per_step_and_the_dags(tmp_path):
     folder = tmp_path / "my shop"
     assert CliRunner().invoke(app, ["init", str(folder)]).exit_code == 0
-    jobs = {f"jobs/{step}.py" for step in (*COMMANDS, "tune", "rollback")}
+    jobs = {f"jobs/{step}.py" for step in (*COMMANDS, "tune", "rollback", "promote", "withdraw")}
     written = {str(path.relative_to(folder)) for path in folder.rglob("*.*")}
     assert written == {"conf/laptop.toml", "conf/cluster.toml", "dags/longtail_dags.py", *jobs}
     assert all((folder / name).read_bytes() == (SHIPPED / name).read_bytes() for name in written)

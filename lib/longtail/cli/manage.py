@@ -46,6 +46,17 @@ def promote(
 
 
 @app.command()
+def withdraw(out: Out, conf: Conf = None, assignments: Set = None, receipt: Receipt = None) -> None:
+    """Drop what is blocked, excluded or sold out now from the live lists and every store."""
+    from longtail.pipeline.context import Command
+    from longtail.pipeline.withdrawal import withdraw
+
+    with leaving_receipt(out, receipt, "withdraw") as outcome:
+        outcome.run = withdraw(Command(out, conf=conf or [], assignments=assignments or [])).name
+    print(f"Run {outcome.run} follows today's blocks and stock")
+
+
+@app.command()
 def forget(
     out: Out,
     users: Annotated[list[str] | None, typer.Argument(help="User ids.")] = None,

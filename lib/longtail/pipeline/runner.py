@@ -13,12 +13,12 @@ from longtail.lake.runs import Lake, Run
 from longtail.pipeline.agenda import Agenda, draw_up
 from longtail.pipeline.context import Command, Context, Night
 from longtail.pipeline.deliveries import admit, warn_of_held
-from longtail.pipeline.failed_night import protect_readers
 from longtail.pipeline.inputs import Inputs, read_inputs
 from longtail.pipeline.steps.cleanup import cleanup
 from longtail.pipeline.steps.ingest import ingest
 from longtail.pipeline.steps.publish import chosen_stores, publish
 from longtail.pipeline.steps.table import CLEANUP, GATE, INGEST, PUBLISH, Step
+from longtail.pipeline.withdrawal import withdraw_after_failure
 from longtail.pipeline.writing import writing
 from longtail.stores.registry import open_store
 
@@ -40,7 +40,7 @@ def execute(name: str, command: Command, cluster: Cluster | None = None) -> Run:
         return _do_under_lease(lake, command, agenda, cluster, inputs)
     except LongtailError:
         if GATE in agenda.steps and not command.replay:
-            protect_readers(lake, command, config, cluster, publishes=PUBLISH in agenda.steps)
+            withdraw_after_failure(lake, command, config, cluster, publishes=PUBLISH in agenda.steps)
         raise
 
 
