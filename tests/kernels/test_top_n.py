@@ -61,12 +61,13 @@ def test_picking_under_a_cap(seed):
     random = np.random.default_rng(seed)
     banned, categories = holey(random, 6, 12, 0.3), holey(random, 12, 3, 0.4)
     candidates, fallback = random.integers(-1, 12, (6, 5), np.int32), random.permutation(12).astype(np.int32)
-    places = pick_lists(candidates, fallback, rows_of(banned), rows_of(categories), 3, 2, 6)
+    limits, held = random.integers(1, 4, 3, np.int32), holey(random, 6, 3, 0.3)
+    places = pick_lists(candidates, fallback, rows_of(banned), rows_of(categories), limits, rows_of(held), 6)
     for user in range(6):
         taken = {}
         for place, item in enumerate([*candidates[user], *fallback]):
             is_open = item >= 0 and item not in taken and not (place >= 5 and banned[user, item] > 0)
-            if is_open and (categories[[*taken, item]] > 0).sum(axis=0).max() <= 2:
+            if is_open and ((categories[[*taken, item]] > 0).sum(axis=0) + (held[user] > 0) <= limits).all():
                 taken[item] = place
         assert places[user].tolist() == [*taken.values(), *[-1] * 6][:6]
 

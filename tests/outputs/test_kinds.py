@@ -25,7 +25,7 @@ class Alphabetical(ListKind):
         return self.table_like(UNKNOWN_USER)
 
     def write(self, context):
-        ids = context.ratings.items["ids"].filter(self.rules_for_anyone(context).allowed)[: self.settings.n]
+        ids = context.ratings.items["ids"].filter(self.allowed_for_anyone(context))[: self.settings.n]
         rows = [{"rank": i, "item_id": id_, "score": -i, "source": "abc"} for i, id_ in enumerate(ids, 1)]
         self.output.file(context.run, 0).write_table(pa.Table.from_pylist(rows, self.output.schema))
 

@@ -1,7 +1,6 @@
 """Every kind of named list, on the example shop."""
 
 from collections import Counter
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -9,70 +8,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import longtail
-from longtail.lake.runs import Lake
-from longtail.outputs.lookup import Lookup
 from tests.outputs.example_shop import night, open_shop
-from tests.pipeline.conftest import postgres, postgres_url, redis, redis_url, stores  # noqa: F401
-from tests.pipeline.shop import DAY, NEW_YEAR, QUICK, grouped, ratings, write_csv, write_items
+from tests.pipeline.shop import DAY, NEW_YEAR, QUICK, grouped, ratings, write_csv
 from tests.pipeline.test_forget import files_with
-
-ITEM_CONDITIONS = {
-    "item.on_sale": lambda item: item["on_sale"],
-    "item.price < 12": lambda item: item["price"] < 12,
-    "item.category IN ('Kitchen', 'Garden')": lambda item: item["category"] in ("Kitchen", "Garden"),
-}
-USER_CONDITIONS = {
-    "coalesce(item.country, user.country) = user.country": lambda item, user: (
-        item["country"] in (None, user["country"])
-    ),
-    "(user.newsletter OR item.price > 10)": lambda item, user: user["newsletter"] or item["price"] > 10,
-}
-KINDS = ("for_user", "audience", "similar", "bought_together", "trending")
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_no_row_in_any_store_breaks_its_rule(shop, stores, seed):  # noqa: F811
-    random, rules, conf = np.random.default_rng(seed), {}, ""
-    for kind in KINDS:
-        of_item, of_user = random.choice(list(ITEM_CONDITIONS)), random.choice(list(USER_CONDITIONS))
-        exclude = [name for name in ("view", "cart", "purchase") if random.random() < 0.6]
-        is_personal = kind in KINDS[:2]
-        conf += (
-            f'[lists.{kind}]\nkind = "{kind}"\nn = 4\nwhere = "{of_item}{f" AND {of_user}" * is_personal}"\n'
-        )
-        conf += f"exclude = {exclude}\n" * is_personal + "control_share = 0.2\n" * (kind == "for_user")
-        rules[kind] = ITEM_CONDITIONS[of_item], USER_CONDITIONS[of_user], exclude
-    conf += '[rules]\navailable_column = "stock"\nblocked = "blocked.txt"\nexclusions = "excluded.csv"\n'
-    conf += 'category_column = "category"\nmax_per_category = 3\n'
-    items, users, events = open_shop(conf, seed=seed)
-    blocked = set(random.choice(list(items), 15))
-    excluded = {(user, item) for user in users for item in random.choice(list(items), 20)}
-    Path("blocked.txt").write_text("\n".join(blocked))
-    write_csv("excluded.csv", excluded, "user,item")
-    night(shop, flags=f"--conf stores.toml --set engine.blocks={1 + seed}")
-
-    for kind, (fits_item, fits_user, exclude) in rules.items():
-        had = {(row["user_id"], row["item_id"]) for row in events if row["event"] in exclude}
-        in_lake = shop.lake.rows(f"lists/{kind}")
-        assert in_lake
-        for row in in_lake:
-            item = items[row.get("neighbor_id", row["item_id"])]
-            assert fits_item(item) and item["stock"] > 0 and item["item_id"] not in blocked
-            if "user_id" in row:
-                pair = row["user_id"], row["item_id"]
-                assert fits_user(item, users[pair[0]]) and pair not in had | excluded
-        output = Lookup(Lake.at("lake").live()).output(kind)
-        owners = [(key,) for key in (users if kind == "for_user" else items)] if output.key else [()]
-        expected = {
-            key: [row[output.entry] for row in in_lake if tuple(row[k] for k in output.key) == key]
-            for key in owners
-        }
-        for reader in stores:
-            if hasattr(reader, "rows"):
-                reader.rows = cache(reader.rows)
-            assert {key: [row[0] for row in reader.named(output, *key)] for key in owners} == expected
-    for listed in grouped(shop.lake.rows("lists/for_user"), "user_id", "item_id").values():
-        assert max(Counter(items[item]["category"] for item in listed).values()) <= 3
 
 
 def test_a_narrow_list_is_full_and_personal_and_every_customer_has_one(shop):
@@ -116,6 +54,18 @@ def test_exclude_can_hold_for_some_days_only(shop):
         ('by = ["item.category"]', "by applies only to a list of the kind trending"),
         ('exclude = ["purchse"]', "no event is called 'purchse'; there are cart, purchase, view"),
         ('control_share = 0.1\ncontrol_model = "svd"', "add svd to train.models"),
+        (
+            'kind = "similar"\nboost = "user.orders"',
+            "lists.x.boost: this similar list is not made for each user",
+        ),
+        ('boost = "item.title"', "lists.x.boost: Conversion Error"),
+        ("max_per = { colour = 1 }", "lists.x.max_per: the items file has no column 'colour'"),
+        ('only = ["basket"]', "lists.x.only: no event is called 'basket'"),
+        ('model = "svd"', "lists.x.model: add svd to train.models"),
+        ('distinct_from = ["y"]', "lists.x.distinct_from: expected some of recommendations, x, not 'y'"),
+        ('distinct_from = ["y"]\n[lists.y]\ndistinct_from = ["x"]', "distinct_from: goes in a circle"),
+        ('distinct_from = ["y"]\n[lists.y]\nkind = "similar"', "y does not list items for the same user"),
+        ("[lists.x_unknown_user]", "is kept for a list's rows for unknown users"),
         ("wher = 1", "did you mean lists.x.where?"),
         ("[lists.recommendations]", "lists.recommendations: expected a name"),
     ],
@@ -147,7 +97,8 @@ def test_bought_together_finds_sets_and_neither_bestsellers_nor_lookalikes(shop)
 def test_trending_prefers_what_is_rising_in_each_group(shop):
     rows = [(f"u{day * 10 + n}", "steady", NEW_YEAR + day * DAY) for day in range(60) for n in range(10)]
     rows += [(f"u{n}", "rising", NEW_YEAR + 59 * DAY) for n in range(40)]
-    rows += [(f"u{n}", "gone by", NEW_YEAR) for n in range(600)] + [("u1", "hoe", NEW_YEAR + 50 * DAY)]
+    rows += [(f"u{n}", "gone by", NEW_YEAR) for n in range(600)]
+    rows += [(f"u{n}", "hoe", NEW_YEAR + 50 * DAY) for n in range(3)]
     write_csv("ratings.csv", rows, "user,item,timestamp")
     write_csv(
         "items.csv", [("steady", "A"), ("rising", "A|B"), ("gone by", "A"), ("hoe", "B")], "item,category"
@@ -217,18 +168,6 @@ def test_a_list_rotates_what_is_ignored_and_brings_it_back(shop):
     assert offered == [first, first, first, second, second, first] and not first & second
 
 
-def test_a_user_without_new_events_keeps_a_steady_list(shop):
-    def changed(flags):
-        for day in (1, 2):
-            rows = ratings(range(200)) if day == 1 else ratings(range(200, 280), 2)
-            shop.night(day, f"--set serve.model=ials {flags}", rows=rows)
-        before, after = shop.lake.lists(shop.lake.runs[-2]), shop.lake.lists()
-        Path("lake").rename(f"lake{len(flags)}")
-        return np.mean([len(set(after[user]) - set(before[user])) for user in before]) / 10
-
-    assert changed("") < 0.03 < changed("--set train.warm_start=false")
-
-
 def test_a_lake_opens_in_python_with_its_rules(shop):
     items, _, _ = open_shop('[rules]\navailable_column = "stock"')
     night(shop, 13)
@@ -247,19 +186,12 @@ def test_a_lake_opens_in_python_with_its_rules(shop):
     assert pq.read_table(shop.lake.live / "recommendations").column_names[1:] == list(visit.columns)
 
 
-def test_lists_that_are_kept_overnight_still_follow_the_rules(shop):
-    flags = "--items items.csv --set rules.available_column=available --set serve.model=ials"
-    flags += " --set train.compare_after_growth=1 --set engine.blocks=2"
-    write_items("items.csv")
+def test_a_user_without_new_events_gets_tonights_best(shop):
+    flags = "--set serve.model=ials --set train.compare_after_growth=1"
     shop.night(1, flags, rows=ratings(range(200)))
-    before = shop.lake.lists()
-    ((sold_out, _),) = Counter(item for items in before.values() for item in items).most_common(1)
-    write_items("items.csv", unavailable=[sold_out])
-    shop.night(2, flags, rows=ratings(range(10), 2))
-    after = shop.lake.lists()
-    assert all(len(items) == 10 and sold_out not in items for items in after.values())
-    quiet = [f"u{user}" for user in range(10, 200) if sold_out not in before[f"u{user}"]]
-    assert quiet and np.mean([after[user] == before[user] for user in quiet]) > 0.8
+    shop.night(2, flags, rows=ratings(range(200, 280), 2))
+    fresh = longtail.load("lake").recommend().to_dict("records")
+    assert grouped(fresh, "user_id", "item_id") == shop.lake.lists() != shop.lake.lists(shop.lake.runs[0])
 
 
 def test_a_condition_on_the_id_needs_no_items_file(shop):

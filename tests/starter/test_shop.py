@@ -12,14 +12,19 @@ def test_the_walk_through_runs_and_shows_what_it_says(shop):
     shown = {
         shlex.split(c)[shlex.split(c).index("--list") + 1]: out for c, out in printed.items() if "--list" in c
     }
-    assert [len(shown[name].splitlines()) for name in ("sale", "goes_with", "teapot_fans")] == [6, 5, 7]
+    assert [len(shown[name].splitlines()) for name in ("sale", "goes_with", "teapot_fans")] == [5, 5, 7]
+    rows = [out for command, out in printed.items() if command.startswith("show user C2 ")]
+    on_page = [line.split()[1] for out in rows for line in out.splitlines()[1:]]
+    assert len(on_page) == len(set(on_page)) > 10
+    assert next(out for command, out in printed.items() if command.startswith("explain")).startswith(
+        re.search(r"```text\n(.*)", PAGE.read_text())[1]
+    )
     companions = {line.split(None, 2)[2].split("  ")[0] for line in shown["goes_with"].splitlines()[2:]}
     assert companions == {"Rose Saucer", "Rose Teapot", "Rose Cake Stand"}
     assert {"Kitchen", "Garden"} <= set(printed["show list trending --out lake"].split())
     report = (shop.lake.path / "runs/2024-03-14/report.html").read_text()
     assert "This is not causal" in report and "Control groups" in report
     assert (
-        re.search(r"```toml\n(.*?)\nexclude", PAGE.read_text(), re.DOTALL)[1]
-        in Path("shop/shop.toml").read_text()
+        re.search(r"```toml\n(.*?)```", PAGE.read_text(), re.DOTALL)[1] in Path("shop/shop.toml").read_text()
     )
     assert shop.lake.json("steps/train.json")["reused_from"] == "2024-03-14"

@@ -31,7 +31,6 @@ from longtail.lake.location import Location
 from longtail.lake.runs import FORMAT, Run
 from longtail.models.base import Facts
 from longtail.models.content.profile import ContentProfile
-from longtail.outputs.earlier import Earlier
 from longtail.outputs.output import RECOMMENDATIONS
 from longtail.outputs.rules import Rules
 from longtail.outputs.similar_items import related_items
@@ -120,17 +119,20 @@ class Recommender(Generic[Frame]):
         maker, ratings, result = self._maker(n, items), self._ratings, self._workspace.fresh()
         # Asked as it was last night, a lake's model gives the lists that it serves.
         is_served = self._run and maker.serve == self._config.serve and items is None
-        served = Earlier(self._run, ratings) if self._run and is_served else None
+        served = self._run if is_served else None
 
         def write(found: Users, ids: pa.Array) -> None:
             is_known = (found.places >= 0) & (served is not None)
             known, others = np.flatnonzero(is_known), np.flatnonzero(~is_known)
             tables = [recommendations(maker, found.take(others), ids.take(others))]
             if served:
-                lists = served.lists_of(
-                    found.take(known), RECOMMENDATIONS, maker.serve.n, maker.serve.reasons
-                )
-                tables.append(lists_table(lists, maker.sources, ids.take(known), ratings.items["ids"]))
+                stored = RECOMMENDATIONS.file(served, found.block).read_table()
+                places = pc.index_in(stored["user_id"], ids.take(known))
+                rows = pc.sort_indices(places)[: len(places) - places.null_count]
+                tables = [
+                    tables[0].cast(RECOMMENDATIONS.schema),
+                    stored.take(rows).cast(RECOMMENDATIONS.schema),
+                ]
             (result / f"{found.block:05}.parquet").write_table(pa.concat_tables(tables))
 
         def write_block(block: int) -> None:

@@ -54,10 +54,12 @@ def user(
 
     lookup = _lookup(out, run)
     output = _output(lookup, name or "recommendations", "user_id")
-    if (rows := lookup.recommendations(user_id, output)) is None:
-        instead = f"there is no list {name} for them" if name else "this is the list for unknown users"
+    rows = lookup.shown_to(user_id, output)
+    if lookup.user(user_id).places[0] < 0:
+        instead = (
+            "this is the list for unknown users" if rows else f"{output.name} has no rows for such users"
+        )
         print(f"User {printable(user_id)} is unknown; {instead}.", file=sys.stderr)
-        rows = [] if name else lookup.unknown_user()
     print_rows(lookup, output, rows[:n])
 
 
@@ -135,6 +137,37 @@ def predict(
         "; ".join([f"{'Rating' if chosen.rates else 'Score'} from {chosen.name}", *unknown]), file=sys.stderr
     )
     print(f"{value:.4f}")
+
+
+@app.command()
+def explain(
+    user_id: Annotated[str, typer.Argument(metavar="USER")],
+    id_or_title: Annotated[str, typer.Argument(metavar="ITEM")],
+    out: Out,
+    name: ListName = None,
+    run: RunName = None,
+) -> None:
+    """Say why an item is on a user's list, or is not."""
+    from longtail.compute.cluster import Cluster
+    from longtail.outputs.explain import Explanation
+    from longtail.outputs.kinds.by_user import UserListKind
+    from longtail.pipeline.serving import Serving
+
+    lookup = _lookup(out, run)
+    output, matches = (
+        _output(lookup, name or "recommendations", "user_id"),
+        lookup.matching_items(id_or_title),
+    )
+    if not matches:
+        raise InputError(f"no item has the id or title {id_or_title!r}")
+    if len(matches) > 1:
+        some = ", ".join(map(lookup.item_id, matches[:5]))
+        raise InputError(f"{len(matches):,} items match {id_or_title!r}, such as {some}; name one by its id")
+    serving = Serving.of_finished(lookup.run, Cluster())
+    named = serving.lists[output.name]
+    assert isinstance(named, UserListKind)
+    for line in Explanation(serving, named, user_id, matches[0]).lines():
+        print(printable(line))
 
 
 @app.command()

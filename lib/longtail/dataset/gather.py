@@ -14,6 +14,7 @@ from longtail.kernels.hashing import hash_ids
 from longtail.kernels.merge import merge_repeats
 from longtail.kernels.sparse import Rows, group, pointers, union
 from longtail.lake.arrays import Arrays, read_arrays, write_arrays
+from longtail.readers.infer.values import RETURNS
 from longtail.readers.limits import USER_ROWS
 
 _EVENT_COLUMNS = ("items", "values", "times", "names", "orders")
@@ -84,7 +85,8 @@ def _store_layer(
         events = Events(indptr, *(columns[name][order] for name in _EVENT_COLUMNS))
         if draft.has_prices and layer == MAIN:
             store_sales(draft, block, events, columns["prices"][order])
-        events, disliked = events.netted(weights)
+        raw, (events, disliked) = events, events.netted(weights)
+        disliked = union(draft.item_count, disliked, _sent_back(draft, raw, events, weights))
         rows, times = events.added_up()
         draft.store_events(block, events, rows, None if layer == MAIN else layer)
     if layer == MAIN:
@@ -101,6 +103,18 @@ def _store_layer(
             orders=np.unique(orders[orders != NO_ORDER]),
         )
     return rows, times
+
+
+def _sent_back(draft: Ratings, raw: Events, netted: Events, weights: np.ndarray) -> Rows:
+    """Return the items that each user has returned, and of which they have kept none."""
+    is_return = (raw.values < 0) & (weights[raw.names] > 0)
+    if not is_return.any():
+        return Rows.empty(raw.rows.height)
+    returned = raw.rows.where(
+        is_return & np.isin(draft.event_names, [*draft.purchase_names, *RETURNS])[raw.names]
+    )
+    kept = netted.rows.where(np.isin(draft.event_names, draft.purchase_names)[netted.names])
+    return returned.where(kept.find(returned.owners(), returned.indices) < 0)
 
 
 def _some(columns: Arrays, chosen: np.ndarray) -> Arrays:

@@ -12,39 +12,52 @@ def pick_lists(
     candidates: np.ndarray,
     fallback: np.ndarray,
     banned: Rows,
-    categories: Rows,
-    category_count: int,
-    cap: int,
+    labels: Rows,
+    limits: np.ndarray,
+    held: Rows,
     n: int,
 ) -> np.ndarray:
-    """Return the places of each user's first n distinct items that fit under the cap on every category.
+    """Return the places of each user's first n distinct items that keep every label within its limit.
 
     Places count through the user's candidates and then on through `fallback`; -1 ends a short list.
+    Each list starts out as if it had one item of every label in its row of `held`.
     """
     depth = candidates.shape[1]
     places = np.full((len(candidates), n), -1, np.int32)
-    taken_by = np.full(len(categories.indptr) - 1, -1, np.int32)
-    counted_for, counts = np.full(category_count, -1, np.int32), np.zeros(category_count, np.int32)
+    taken_by = np.full(len(labels.indptr) - 1, -1, np.int32)
+    counted_for, counts = np.full(len(limits), -1, np.int32), np.zeros(len(limits), np.int32)
     for user in range(len(places)):
+        for label in held.indices[held.indptr[user] : held.indptr[user + 1]]:
+            counted_for[label], counts[label] = user, 1
         filled = 0
         for place in range(depth + len(fallback)):
             item = candidates[user, place] if place < depth else fallback[place - depth]
             if item < 0 or taken_by[item] == user or (place >= depth and is_banned(banned, user, item)):
                 continue
             fits = True
-            for entry in range(categories.indptr[item], categories.indptr[item + 1]):
-                category = categories.indices[entry]
-                if counted_for[category] != user:
-                    counted_for[category], counts[category] = user, 0
-                fits &= counts[category] < cap
+            for entry in range(labels.indptr[item], labels.indptr[item + 1]):
+                label = labels.indices[entry]
+                if counted_for[label] != user:
+                    counted_for[label], counts[label] = user, 0
+                fits &= counts[label] < limits[label]
             if fits:
-                for entry in range(categories.indptr[item], categories.indptr[item + 1]):
-                    counts[categories.indices[entry]] += 1
+                for entry in range(labels.indptr[item], labels.indptr[item + 1]):
+                    counts[labels.indices[entry]] += 1
                 taken_by[item], places[user, filled] = user, place
                 filled += 1
                 if filled == n:
                     break
     return places
+
+
+@kernel
+def are_among(rows: Rows, lists: np.ndarray) -> np.ndarray:
+    """Return whether each place of a table holds an item of the sorted row with the same number."""
+    found = np.zeros(lists.shape, np.bool_)
+    for row in range(len(lists)):
+        for column in range(lists.shape[1]):
+            found[row, column] = is_banned(rows, row, lists[row, column])
+    return found
 
 
 @kernel

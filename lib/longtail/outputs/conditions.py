@@ -1,187 +1,165 @@
-"""A list's `where`: a SQL condition on the items and users files, which DuckDB evaluates."""
+"""Evaluating a list's `where` and `boost` for every item, once for each segment of users."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from itertools import product
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from longtail.arrays import matches, one_chunk, to_numpy
 from longtail.errors import InputError
-from longtail.readers.attributes import FALSE, TRUE
-from longtail.readers.infer.numbers import is_missing, parse_numbers
+from longtail.outputs.cells import Cells
+from longtail.outputs.column_types import other_readings, plain_reading
+from longtail.outputs.sql import Expression, connect
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 MAX_SEGMENTS = 1000
+MAX_BOOST_CELLS = 100_000_000
+BOOST_RANGE = 1e-12, 1e12
 _ROW = "__row"
-_FILES = {"item": "--items", "user": "--users"}
-
-Node = dict[str, Any]
-"""A part of DuckDB's own syntax tree, as JSON."""
+_MOST_TRIED_TOGETHER = 3
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
 class Segments:
-    """Users whom a condition cannot tell apart form a segment."""
+    """Users whom an expression cannot tell apart form a segment."""
 
     of_users: np.ndarray
-    allowed: np.ndarray
-    """A packed bit for each item, in a row for each segment."""
+    values: np.ndarray
+    """A row for each segment, and a last one for unknown users."""
 
 
-@dataclass(frozen=True)
-class Condition:
-    setting: str
-    """The name that messages give it, such as `lists.sale.where`."""
-    sql: str
-    columns: frozenset[tuple[str, str]]
-    """The table and the column of each reference."""
-    about_users: tuple[str, ...]
-    """The largest parts of the condition that name only the user. Their values define the segments."""
+def allowed_items(where: Expression, cells: Cells) -> Segments:
+    """Return a packed bit for each item. A condition that comes out NULL is not met.
 
-    @classmethod
-    def parse(cls, setting: str, text: str) -> Condition:
-        with _connection(setting) as connection:
-            tree = json.loads(_one_value(connection, "json_serialize_sql", f"SELECT (\n{text}\n)"))
-            if tree["error"]:
-                raise InputError(f"{setting}: is not a SQL condition: {tree['error_message']}")
-            select = tree["statements"][0]["node"]
-            is_single = len(tree["statements"]) == 1 and len(select.get("select_list", ())) == 1
-            if not is_single or any(
-                node["class"] in ("SUBQUERY", "STAR", "WINDOW") for node in _nodes(select)
-            ):
-                raise InputError(
-                    f"{setting}: expected one condition on item.COLUMN and user.COLUMN, without a query"
-                )
-            (root,) = select["select_list"]
+    An unknown user has NULL in every column. Of the parts that AND joins, those about the user that no item
+    then meets are left out, so that `item.on_sale AND user.orders > 0` gives them what is on sale.
+    """
 
-            def as_sql(node: Node) -> str:
-                select["select_list"] = [node | {"alias": ""}]
-                only = {"type": "SELECT_NODE", "where_clause": None, "from_table": {"type": "EMPTY"}}
-                if {key: select[key] for key in only} | {
-                    "from_table": {"type": select["from_table"]["type"]}
-                } != only:
-                    raise InputError(f"{setting}: expected one condition, without a query")
-                return _one_value(connection, "json_deserialize_sql", json.dumps(tree)).removeprefix(
-                    "SELECT "
-                )
+    def evaluate(query: _Query) -> Segments:
+        def met(condition: Expression, user: int | None) -> np.ndarray:
+            return query.by_item(condition, user, "false").astype(bool)
 
-            references = _references(root)
-            for reference in references:
-                if len(reference) != 2 or reference[0] not in _FILES:
-                    raise InputError(
-                        f"{setting}: write the column {'.'.join(reference)} as item.NAME or user.NAME, "
-                        "and put text in single quotes"
-                    )
-            columns = frozenset((table, column) for table, column in references)
-            return cls(setting, as_sql(root), columns, tuple(map(as_sql, _parts_about_users(root))))
+        of_users, firsts = query.segments(MAX_SEGMENTS)
+        parts = [(met(part, None), part.names("user")) for part in where.conjuncts]
+        unknown = np.ones(cells.count("item"), bool)
+        for flags, names_user in parts:
+            if flags.any() or not names_user:
+                unknown &= flags
+        return Segments(
+            of_users, np.array([*(np.packbits(met(where, u)) for u in firsts), np.packbits(unknown)])
+        )
 
-    def names(self, table: str) -> list[str]:
-        return sorted(column for own, column in self.columns if own == table)
-
-    def evaluate(self, items: pa.Table, users: pa.Table) -> Segments:
-        """Find the segments of these users, and the items that each may be served. Cells are text."""
-        items, users = self._typed("item", items), self._typed("user", users)
-        with _connection(self.setting) as connection:
-            connection.register("item", items)
-            connection.register("user", users)
-            segments = np.zeros(len(users), np.int64)
-            if self.about_users:
-                values = ", ".join(self.about_users)
-                query = f'SELECT dense_rank() OVER (ORDER BY {values}) FROM "user" ORDER BY {_ROW}'
-                segments = _column(connection, query)
-            _, firsts, segments = np.unique(segments, return_index=True, return_inverse=True)
-            if len(firsts) > MAX_SEGMENTS:
-                raise InputError(
-                    f"{self.setting}: tells {len(firsts):,} kinds of user apart, "
-                    f"past the limit of {MAX_SEGMENTS:,}; "
-                    "compare items with a coarser column of the users file"
-                )
-            query = f'SELECT coalesce(({self.sql}) AND true, false) FROM item, "user" ORDER BY item.{_ROW}'
-            masks = []
-            for first in firsts:
-                connection.register("user", users.slice(first, 1))
-                masks.append(np.packbits(_column(connection, query).astype(bool)))
-        return Segments(segments.astype(np.int32), np.array(masks, np.uint8).reshape(len(firsts), -1))
-
-    def _typed(self, table: str, cells: pa.Table) -> pa.Table:
-        columns = {_ROW: pa.array(np.arange(len(cells)))}
-        for name in self.names(table):
-            text = one_chunk(cells[find_column(self.setting, table, name, cells)])
-            columns[name] = text if name == f"{table}_id" else _with_type(text)
-        return pa.table(columns)
+    return _evaluated(where, cells, "BOOLEAN", evaluate)
 
 
-def find_column(setting: str, table: str, name: str, cells: pa.Table) -> int:
-    """Return the position of a column of the items or users file. Case does not matter, as in SQL."""
-    names = [column.lower() for column in cells.column_names]
-    if name.lower() in names:
-        return names.index(name.lower())
-    advice = f"it has {', '.join(cells.column_names)}" if len(names) > 1 else f"give {_FILES[table]}"
-    raise InputError(f"{setting}: the {table}s file has no column {name!r}; {advice}")
+def item_boosts(boost: Expression, cells: Cells) -> Segments:
+    """Return a positive factor for each item. NULL is 1, and 0 or less puts an item after all others."""
+
+    def evaluate(query: _Query) -> Segments:
+        of_users, firsts = query.segments(min(MAX_SEGMENTS, max(MAX_BOOST_CELLS // cells.count("item"), 1)))
+        factors = (np.nan_to_num(query.by_item(boost, user, "1"), nan=1) for user in (*firsts, None))
+        return Segments(of_users, np.array([row.clip(*BOOST_RANGE).astype(np.float32) for row in factors]))
+
+    return _evaluated(boost, cells, "DOUBLE", evaluate)
 
 
-def _with_type(text: pa.Array) -> pa.Array:
-    """Return numbers, truth values or text, whichever all the cells are. A code such as 007 is text."""
-    missing, words = is_missing(text), pc.utf8_lower(pc.utf8_trim_whitespace(text))
-    numbers = parse_numbers(text.fill_null(""))
-    if missing.all():
-        return text
-    if (np.isfinite(numbers) | missing).all() and not matches(text, r"^0\d|^\d{16}").any():
-        return pa.array(numbers, mask=missing)
-    true, false = (to_numpy(pc.is_in(words, pa.array(choices))) for choices in (TRUE, FALSE))
-    is_flag = (true | false | missing).all() and not matches(words, "stock|available").any()
-    return pa.array(true, mask=missing) if is_flag else text
-
-
-@contextmanager
-def _connection(setting: str) -> Iterator[DuckDBPyConnection]:
+def _evaluated(
+    expression: Expression, cells: Cells, sql_type: str, evaluate: Callable[[_Query], Result]
+) -> Result:
     import duckdb
 
-    # A condition is the user's text: it must reach no file, network or extension.
-    sealed = {"enable_external_access": False, "autoload_known_extensions": False, "threads": 1}
-    try:
-        with duckdb.connect(config=sealed) as connection:  # type: ignore[arg-type]
-            yield connection
-    except duckdb.Error as error:
-        raise InputError(f"{setting}: {str(error).strip().splitlines()[0]}") from None
+    with connect(expression.setting) as connection:
+        query = _Query(connection, expression, cells, sql_type)
+        try:
+            return evaluate(query)
+        except (duckdb.BinderException, duckdb.ConversionException):
+            query.settle_types(expression)
+            return evaluate(query)
 
 
-def _one_value(connection: DuckDBPyConnection, function: str, argument: str) -> str:
-    return str(connection.execute(f"SELECT {function}(?)", [argument]).fetchall()[0][0])
+class _Query:
+    """An expression with the columns that it names, each read as some type."""
 
+    def __init__(
+        self, connection: DuckDBPyConnection, expression: Expression, cells: Cells, sql_type: str
+    ) -> None:
+        self._connection, self._expression, self._cells, self._type = connection, expression, cells, sql_type
+        self._rows = {table: pa.array(np.arange(cells.count(table))) for table in cells.tables}
+        named = {reference[:2] for reference in expression.references}
+        self._text = {name: cells.column(expression.setting, *name) for name in sorted(named)}
+        plain = {name: plain_reading(name[1], text) for name, text in self._text.items()}
+        self._columns = {reference: plain[reference[:2]] for reference in expression.references}
 
-def _column(connection: DuckDBPyConnection, query: str) -> np.ndarray:
-    return np.asarray(next(iter(connection.execute(query).fetchnumpy().values())))
+    def segments(self, limit: int) -> tuple[np.ndarray, list[int]]:
+        """Return each user's segment, and the first user of each."""
+        ranks = np.zeros(self._cells.count("user"), np.int64)
+        if parts := self._expression.parts_about_users:
+            self._register()
+            values = ", ".join(part.sql(self._connection) for part in parts)
+            ranks = self._fetch(f'SELECT dense_rank() OVER (ORDER BY {values}) FROM "user" ORDER BY {_ROW}')
+        _, firsts, of_users = np.unique(ranks, return_index=True, return_inverse=True)
+        if len(firsts) > limit:
+            raise InputError(
+                f"{self._expression.setting}: tells {len(firsts):,} kinds of user apart, "
+                f"past the limit of {limit:,}; use coarser values of the user, as with round() or CASE"
+            )
+        return of_users.astype(np.int32), firsts.tolist()
 
+    def by_item(self, part: Expression, user: int | None, for_null: str) -> np.ndarray:
+        """Return the value of a part for each item and one user. None is an unknown user."""
+        self._register()
+        self._connection.register("user", self._table("user").take(pa.array([user], pa.int64())))
+        value = f"coalesce(CAST(({part.sql(self._connection)}) AS {self._type}), {for_null})"
+        return self._fetch(f'SELECT {value} FROM item, "user" ORDER BY item.{_ROW}')
 
-def _children(part: object) -> Iterator[Node]:
-    """Yield the nearest expressions below a part of the tree."""
-    for inner in part.values() if isinstance(part, dict) else part if isinstance(part, list) else ():
-        yield from [inner] if isinstance(inner, dict) and "class" in inner else _children(inner)
+    def settle_types(self, part: Expression) -> None:
+        """Read columns as the SQL around them needs, from the innermost parts outwards.
 
+        `item.ean LIKE '40%'` gets text although all cells are digits, and `item.price < 10` gets numbers
+        although one cell says TBD.
+        """
+        for child in part.children:
+            self.settle_types(child)
+        references = part.references
+        if not references or self._works(part):
+            return
+        bare = [child.references[0] for child in part.children if child.references and not child.children]
+        references = (bare or references)[:_MOST_TRIED_TOGETHER]
+        before = {reference: self._columns[reference] for reference in references}
+        readings = [[before[r], *other_readings(self._connection, self._text[r[:2]])] for r in references]
+        # Text comes last, since it would compare 5 and 10 by their first digits.
+        for chosen in sorted(product(*readings), key=lambda some: sum(c.type == pa.string() for c in some)):
+            self._columns.update(zip(references, chosen, strict=True))
+            if self._works(part):
+                return
+        self._columns.update(before)
 
-def _nodes(part: Node) -> Iterator[Node]:
-    for child in _children(part):
-        yield child
-        yield from _nodes(child)
+    def _works(self, part: Expression) -> bool:
+        import duckdb
 
+        self._register()
+        value = f"({part.sql(self._connection)})"
+        value = f"CAST({value} AS {self._type})" if part == self._expression else value
+        try:
+            self._fetch(f'SELECT count(DISTINCT {value}) FROM item POSITIONAL JOIN "user"')
+        except (duckdb.BinderException, duckdb.ConversionException):
+            return False
+        return True
 
-def _references(root: Node) -> list[tuple[str, ...]]:
-    found = (node["column_names"] for node in (root, *_nodes(root)) if node["class"] == "COLUMN_REF")
-    return [tuple(name.lower() for name in names) for names in found]
+    def _table(self, table: str) -> pa.Table:
+        own = {r: column for r, column in self._columns.items() if r.table == table}
+        return pa.table({_ROW: self._rows[table], **{r.label: column for r, column in own.items()}})
 
+    def _register(self) -> None:
+        for table in ("item", "user"):
+            self._connection.register(table, self._table(table))
 
-def _parts_about_users(node: Node) -> list[Node]:
-    tables = {reference[0] for reference in _references(node)}
-    if tables == {"user"}:
-        return [node]
-    return [part for child in _children(node) for part in _parts_about_users(child)]
+    def _fetch(self, query: str) -> np.ndarray:
+        return np.asarray(next(iter(self._connection.execute(query).fetchnumpy().values())))

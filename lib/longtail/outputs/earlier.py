@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import sparse
 
 from longtail.arrays import one_chunk
 from longtail.dataset.ratings import Ratings, blocks_of_keys
@@ -17,13 +18,12 @@ from longtail.kernels.hashing import hash_ids
 from longtail.kernels.sparse import Rows
 from longtail.lake.runs import Run
 from longtail.outputs.output import Output
-from longtail.outputs.places import OTHER_SOURCES, Lists
 
 
 def positions_in(sorted_keys: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """Return where each key lies among the sorted ones, or -1."""
     places = np.searchsorted(sorted_keys, keys)
-    return np.where(np.append(sorted_keys, np.uint64(0))[places] == keys, places, -1)
+    return np.where(np.append(sorted_keys, sorted_keys.dtype.type(0))[places] == keys, places, -1)
 
 
 @dataclass(frozen=True)
@@ -58,34 +58,26 @@ class Earlier:
     def ratings_of(self, users: Users) -> Rows:
         return self.rows_for(users, self.ratings.stored("user").rows)
 
-    def lists_of(self, users: Users, output: Output, n: int, reasons: int = 0) -> Lists:
-        """Return the first n places of each user's earlier list. An item that is gone is -1."""
-        lists = Lists.empty(len(users), n, reasons)
-        texts = ["user_id", "item_id", "source"]
-        for block, rows, places in self._places(users):
-            table = output.file(self.run, block).read_table(
-                None if reasons else [*texts, "rank", "score"], texts
+    def lists_of(self, users: Users, output: Output) -> Rows:
+        """Return the items of each user's earlier list, as far as they remain."""
+        texts = ["user_id", "item_id"]
+
+        def listed(block: int) -> Rows:
+            table, keys = (
+                output.file(self.run, block).read_table(texts, texts),
+                self.ratings.keys("user", block),
             )
             if not len(table):
-                continue
-            owners, items, sources = (one_chunk(table.unify_dictionaries()[name]) for name in texts)
-            keys = self.ratings.keys("user", block)
-            rows_of_places = np.full(len(keys) + 1, -1)
-            rows_of_places[places[places >= 0]] = rows[places >= 0]
-            row = rows_of_places[positions_in(keys, hash_ids(owners.dictionary))][owners.indices.to_numpy()]
-            column = table["rank"].to_numpy() - 1
-            wanted = (row >= 0) & (column < n)
-            origins = pc.index_in(sources.dictionary, pa.array(OTHER_SOURCES)).fill_null(-1).to_numpy() + 1
-            where = row[wanted], column[wanted]
-            lists.items[where] = self._numbers(items.dictionary)[items.indices.to_numpy()[wanted]]
-            lists.scores[where] = table["score"].to_numpy()[wanted]
-            lists.origins[where] = origins[sources.indices.to_numpy()[wanted]]
-            if reasons:
-                because = one_chunk(table["because"].filter(wanted))
-                entries = pc.list_parent_indices(because).to_numpy()
-                depth = np.arange(len(entries)) - because.offsets.to_numpy()[entries]
-                lists.because[where[0][entries], where[1][entries], depth] = self._numbers(because.flatten())
-        return lists
+                return Rows.empty(len(keys))
+            owners, items = (one_chunk(table.unify_dictionaries()[name]) for name in texts)
+            places = positions_in(keys, hash_ids(owners.dictionary))[owners.indices.to_numpy()]
+            numbers = pc.index_in(items.dictionary, self.ratings.items["ids"]).to_numpy()[
+                items.indices.to_numpy()
+            ]
+            entries = np.ones(len(table))[places >= 0], (places[places >= 0], numbers[places >= 0])
+            return Rows.from_scipy(sparse.coo_array(entries, (len(keys), self.ratings.item_count)))
+
+        return self.rows_for(users, listed)
 
     def _numbers(self, item_ids: pa.Array) -> np.ndarray:
         return np.asarray(pc.index_in(item_ids, self.tonight.items["ids"]).fill_null(-1).to_numpy())

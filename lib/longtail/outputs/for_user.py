@@ -1,62 +1,27 @@
-"""Writing a list for every user: `recommendations`, and each named list of the kind `for_user`."""
+"""One list for every user: `recommendations`, or a named one."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from longtail.compute.cluster import Sums
-from longtail.dataset.ratings import Ratings
 from longtail.dataset.users import Users
-from longtail.errors import InputError
 from longtail.kernels.hashing import hash_ids, uniforms
 from longtail.kernels.sparse import Rows, union
 from longtail.lake.arrays import text_array
-from longtail.lake.runs import Run
-from longtail.outputs.freshness import Rotation, Steadiness
+from longtail.outputs.caps import Caps
 from longtail.outputs.output import Output
-from longtail.outputs.places import CONTROL, Lists
+from longtail.outputs.own_events import EventFilter
+from longtail.outputs.places import CONTROL, MODEL, Lists
+from longtail.outputs.reasons import Reasons
+from longtail.outputs.rotation import Rotation
 from longtail.outputs.scope import Scope
-from longtail.outputs.settings import ExcludingSettings
-from longtail.outputs.tables import ROW_GROUP, lists_table
-from longtail.outputs.user_lists import ListMaker
-from longtail.readers.infer.values import word
-from longtail.times import DAY
-
-_CHUNK_PLACES = 2_000_000
-
-
-def check_events(name: str, settings: ExcludingSettings, ratings: Ratings) -> None:
-    if settings.exclude_days and not ratings.has_time:
-        raise InputError(f"lists.{name}: exclude_days needs timestamps")
-    known = [event for event in ratings.event_names if event]
-    for event in settings.exclude or ():
-        if known and word(event) not in known:
-            raise InputError(
-                f"lists.{name}.exclude: no event is called {event!r}; there are {', '.join(known[:20])}"
-            )
-
-
-def ruled_out(users: Users, settings: ExcludingSettings, now: int) -> Rows | None:
-    """Return the items that a list's `exclude` rules out for each user, or None to go by `[rules]`."""
-    if settings.exclude is None and settings.exclude_days is None:
-        return None
-    events, names = users.events, users.ratings.event_names or ("",)
-    excluded = {word(name) for name in settings.exclude or ()}
-    # An event without a name may be any of those that are listed.
-    is_listed = np.array(
-        [settings.exclude is None or name in excluded or bool(excluded and not name) for name in names]
-    )
-    counts = is_listed[events.names]
-    if settings.exclude_days:
-        counts &= events.times > now - settings.exclude_days * DAY
-    return events.rows.where(counts)
+from longtail.outputs.tables import lists_table
+from longtail.outputs.user_lists import ListMaker, Shape
 
 
 def is_in_control(name: str, share: float, keys: np.ndarray) -> np.ndarray:
@@ -66,85 +31,165 @@ def is_in_control(name: str, share: float, keys: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class UserLists:
-    """One output of lists by user. It travels to tasks."""
+    """All that makes one output of lists by user. It travels to tasks."""
 
-    run: Run
     output: Output
-    settings: ExcludingSettings
     maker: ListMaker
     scope: Scope | None = None
     control: ListMaker | None = None
     control_share: float = 0
+    exclude: EventFilter | None = None
+    """Without it, `[rules]` say which of a user's own items are left out."""
+    only: Callable[[Users], Rows] | None = None
+    """It gives each user's sorted row of the only items that they may be served. Nothing fills it up."""
     now: int = 0
-    steadiness: Steadiness | None = None
+    is_boosted: bool = False
+    pins: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))
+    max_per: Mapping[str, int] = field(default_factory=dict)
+    shown_to_all: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))
+    """The items of those lists in `distinct_from` that are the same for everyone."""
+    distinct_from: tuple[str, ...] = ()
     rotation: Rotation | None = None
+    more_columns: Callable[[Users, np.ndarray], Mapping[str, pa.Array]] | None = None
+    """It gives the output's further columns for a table of items, with a cell for each filled place."""
 
     @cached_property
-    def _item_count(self) -> int:
-        return self.maker.model.ratings.item_count
+    def caps(self) -> Caps:
+        return self.maker.rules.caps.with_more(self.scope.caps(self.max_per) if self.scope else ())
 
-    def write(self, block: int) -> Sums:
-        ratings = self.maker.model.ratings
-        users, ids = ratings.users(block), ratings.user_ids.read(block)["ids"]
-        resting = self.rotation.resting(users) if self.rotation else None
-        quiet = self.steadiness.quiet_lists(users, self.output, self.maker.serve) if self.steadiness else None
-        # Erased users keep their rows, without an id.
-        users = users.take(np.flatnonzero(pc.not_equal(ids, "")))
-        totals = Sums(rows=0, users=0, model_rows=0, new_rows=0, non_finite=0)
-        with self.output.file(self.run, block).create() as stream:
-            writer = None
-            for _, some in users.batches(_CHUNK_PLACES // self.settings.n, len(users.rows.values)):
-                table = self.table(some, ids.take(some.places), resting, quiet)
-                writer = writer or pq.ParquetWriter(stream, table.schema, store_schema=False)
-                writer.write_table(table, ROW_GROUP)
-                totals += self._count(table)
-            assert writer
-            writer.close()
-        return totals
+    def ruled_out(self, users: Users) -> Rows:
+        """Return what the rules and `exclude` keep from each user."""
+        return self.maker.rules.banned(users, self.exclude.items(users, self.now) if self.exclude else None)
 
-    def table(
-        self, users: Users, ids: pa.Array, resting: Rows | None = None, quiet: Lists | None = None
-    ) -> pa.Table:
-        """Return the lists of some users. `resting` and `quiet` have a row for each user of their block."""
-        lists = Lists.empty(len(users), self.settings.n, self.maker.serve.reasons)
-        for rows, maker, is_control in self._groups(users):
-            some, steady = users.take(rows), Rows.empty(len(rows))
-            banned = maker.rules.banned(some, ruled_out(some, self.settings, self.now))
-            if resting:
-                banned = union(self._item_count, banned, resting.take(some.places))
-            due = np.arange(len(rows))
-            if self.steadiness and quiet:
-                before = quiet.take(some.places)
-                lists.put(rows, before)
-                steady = Rows.from_lists(before.items, before.scores)
-                due = np.flatnonzero(~self.steadiness.can_stay(some, before, maker, banned))
-            for inner, batch in maker.numbered_batches(some.take(due)) if len(due) else ():
-                own = due[inner]
-                made = maker.with_reasons(batch, maker.lists(batch, banned.take(own), steady.take(own)))
-                # The last bit of a score depends on its batch, which is no reason to rewrite a list.
-                changed = np.flatnonzero(~made.equals_roughly(lists.take(rows[own])))
-                lists.put(rows[own[changed]], made.take(changed))
-            if is_control:
-                lists.origins[rows] = CONTROL
-        return lists_table(lists, self.maker.sources, ids, users.ratings.items["ids"])
+    def in_control(self, users: Users) -> np.ndarray:
+        return is_in_control(self.output.name, self.control_share, users.keys) & (users.places >= 0)
 
-    def _groups(self, users: Users) -> Iterator[tuple[np.ndarray, ListMaker, bool]]:
-        """Yield the users who may be served the same items by the same model, and their maker."""
-        segments = self.scope.segments(users) if self.scope else np.zeros(len(users), np.int32)
-        groups = 2 * segments + is_in_control(self.output.name, self.control_share, users.keys)
-        for group in np.unique(groups).tolist():
-            segment, is_control = divmod(group, 2)
+    def segments(self, users: Users) -> np.ndarray:
+        """Return a row for each user: their segment under `where`, that under `boost`, and 1 for control."""
+        segments = np.zeros((len(users), 3), np.int32)
+        if self.scope:
+            segments[:, 0], segments[:, 2] = self.scope.segments(users), self.in_control(users)
+            if self.is_boosted:
+                segments[:, 1] = self.scope.segments(users, "boost_segments")
+        return segments
+
+    def groups(self, segments: np.ndarray) -> Iterator[tuple[np.ndarray, ListMaker, Shape]]:
+        """Yield the rows of users who are served alike, with their maker and the shape of their lists."""
+        if not self.scope:
+            yield np.arange(len(segments)), self.maker, Shape()
+            return
+        distinct, numbers = np.unique(segments, axis=0, return_inverse=True)
+        for number, (segment, boost_segment, is_control) in enumerate(distinct.tolist()):
+            allowed = self.scope.allowed(segment)
+            allowed[self.shown_to_all] = False
+            boosts = (
+                self.scope.boosts[boost_segment]
+                if self.is_boosted and self.scope.boosts is not None
+                else None
+            )
             maker = self.control if is_control and self.control else self.maker
-            narrowed = maker.narrowed_to(self.scope.allowed(segment)) if self.scope else maker
-            yield np.flatnonzero(groups == group), narrowed, bool(is_control)
+            yield (
+                np.flatnonzero(numbers.ravel() == number),
+                maker,
+                Shape(allowed, boosts, self.pins, self.caps),
+            )
 
-    def _count(self, table: pa.Table) -> Sums:
-        counted = pc.value_counts(table["source"].cast(pa.string())).to_pylist()
-        sources = {row["values"]: row["counts"] for row in counted}
-        return Sums(
-            rows=len(table),
-            users=int(np.count_nonzero(table["rank"].to_numpy() == 1)),
-            model_rows=sources.get(self.maker.model.name, 0),
-            new_rows=sources.get("new", 0),
-            non_finite=int(np.count_nonzero(~np.isfinite(table["score"].to_numpy()))),
+    def table(self, users: Users, ids: pa.Array) -> pa.Table:
+        """Return the lists of some users, as if no other list by user were shown with them."""
+        return Page((self,)).tables(users, ids)[0]
+
+
+@dataclass(frozen=True)
+class Page:
+    """Lists that are made together, user by user. A list follows those that it must be distinct from.
+
+    Lists with the same model and the same `exclude` choose from one shortlist, so the model scores each user
+    once. No list depends on which others are there, except by `distinct_from`.
+    """
+
+    lists: tuple[UserLists, ...]
+
+    def tables(
+        self, users: Users, ids: pa.Array, resting: Mapping[str, Rows] | None = None
+    ) -> list[pa.Table]:
+        """Return each list's table. `resting` has, by list, a row of items for each user of their block."""
+        ruled_out: dict[EventFilter | None, Rows] = {}
+        drafts = []
+        for lists in self.lists:
+            if lists.exclude not in ruled_out:
+                ruled_out[lists.exclude] = lists.ruled_out(users)
+            rests = (resting or {}).get(lists.output.name)
+            drafts.append(_Draft.of(lists, users, ruled_out[lists.exclude], rests))
+        deepest = max((lists.maker for lists in self.lists), key=lambda maker: maker.depth)
+        for rows, batch in deepest.numbered_batches(users):
+            _fill_in(drafts, rows, batch)
+        return [draft.table(users, ids) for draft in drafts]
+
+
+@dataclass(frozen=True)
+class _Draft:
+    """One list of many users, which is filled in batch by batch."""
+
+    lists: UserLists
+    ruled_out: Rows
+    resting: Rows | None
+    among: Rows | None
+    segments: np.ndarray
+    made: Lists
+
+    @classmethod
+    def of(cls, lists: UserLists, users: Users, ruled_out: Rows, resting: Rows | None) -> _Draft:
+        made, among = (
+            Lists.empty(len(users), lists.maker.serve.n, lists.maker.serve.reasons),
+            lists.only and lists.only(users),
         )
+        return cls(
+            lists, ruled_out, resting and resting.take(users.places), among, lists.segments(users), made
+        )
+
+    def make(self, rows: np.ndarray, batch: Users, shown: list[Rows], shortlists: _Shortlists) -> Lists:
+        """Return the lists of a batch, without the items that other lists have `shown` to each user."""
+        lists, ruled_out = self.lists, self.ruled_out.take(rows)
+        others = [*shown, *([self.resting.take(rows)] if self.resting else [])]
+        banned = union(batch.ratings.item_count, ruled_out, *others) if others else ruled_out
+        made = Lists.empty(len(rows), lists.maker.serve.n)
+        for group, maker, shape in lists.groups(self.segments[rows]):
+            among = self.among and self.among.take(rows[group])
+            choice = maker.choice(batch.take(group), banned.take(group), shape, among)
+            if choice.allowed.any():
+                key = maker.model.path, maker.is_fallback, maker.depth, lists.exclude
+                if among is None and key not in shortlists:
+                    shortlists[key] = maker.shortlist(batch, ruled_out)
+                shortlist = shortlists[key].take(group) if among is None else None
+                made.put(group, maker.shaped_lists(choice, shape, shortlist))
+        return made
+
+    def table(self, users: Users, ids: pa.Array) -> pa.Table:
+        self.made.origins[self.segments[:, 2] == 1] = CONTROL
+        table = lists_table(self.made, self.lists.maker.sources, ids, users.ratings.items["ids"])
+        more = self.lists.more_columns(users, self.made.items) if self.lists.more_columns else {}
+        for name, column in more.items():
+            table = table.append_column(name, column)
+        return table
+
+
+_Shortlists = dict[tuple[object, ...], Lists]
+
+
+def _fill_in(drafts: list[_Draft], rows: np.ndarray, batch: Users) -> None:
+    shortlists: _Shortlists = {}
+    made: dict[str, Lists] = {}
+    for draft in drafts:
+        shown = [made[name].rows for name in draft.lists.distinct_from if name in made]
+        made[draft.lists.output.name] = draft.make(rows, batch, shown, shortlists)
+    parts = []
+    for draft, lists in zip(drafts, made.values(), strict=True):
+        maker, control = draft.lists.maker, draft.lists.control
+        # The control group's rows are explained by its own model.
+        by_control = (draft.segments[rows, 2:] == 1) & (lists.origins == MODEL) & bool(control)
+        explainers = maker.explainers | ({CONTROL: control.model} if control else {})
+        parts.append((replace(lists, origins=np.where(by_control, CONTROL, lists.origins)), explainers))
+    maker = drafts[0].lists.maker
+    reasons = Reasons(batch, maker.rules.citable, maker.serve.reasons).of(parts)
+    for draft, lists, because in zip(drafts, made.values(), reasons, strict=True):
+        draft.made.put(rows, replace(lists, because=because))

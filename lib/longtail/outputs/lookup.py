@@ -23,8 +23,15 @@ from longtail.lake.location import Location
 from longtail.lake.results import EvaluateResult, IngestResult, RecommendResult, TrainResult
 from longtail.lake.runs import Run
 from longtail.models.base import Model, Plan
-from longtail.outputs.output import RECOMMENDATIONS, SIMILAR_ITEMS, UNKNOWN_USER, Output, outputs_of
-from longtail.outputs.settings import RulesSettings
+from longtail.outputs.output import (
+    RECOMMENDATIONS,
+    SIMILAR_ITEMS,
+    UNKNOWN_USER,
+    Output,
+    outputs_of,
+    unknown_user_output,
+)
+from longtail.outputs.settings import MAX_LIST, RulesSettings
 
 Row = dict[str, Any]
 
@@ -114,6 +121,13 @@ class Lookup:
             return None
         file = output.file(self.run, user.block)
         return _rows_of(file, "user_id", user_id, lambda text: int(hash_ids(text_array([text]))[0]))
+
+    def shown_to(self, user_id: str, output: Output) -> list[Row]:
+        """Return the rows that a user gets of a list, whether the run knows them or not."""
+        if output.key and (rows := self.recommendations(user_id, output)) is not None:
+            return rows
+        shown = unknown_user_output(output) if output.key else output
+        return self.first_rows(shown, MAX_LIST) if shown in outputs_of(self.run) else []
 
     def first_rows(self, output: Output, count: int) -> list[Row]:
         """Return the first rows of an output, up to `count`."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from longtail.lake.location import Location
 from longtail.lake.runs import Run, write_stored
 from longtail.outputs.kinds.registry import open_list, parse_settings
+from longtail.outputs.settings import UNKNOWN_SUFFIX
 
 ColumnType = Literal["text", "integer", "real", "date", "text list"]
 _Columns = tuple[tuple[str, ColumnType], ...]
@@ -102,11 +103,22 @@ UNKNOWN_USER = Output(
 BUILT_IN = (RECOMMENDATIONS, SIMILAR_ITEMS, UNKNOWN_USER)
 
 
+def unknown_user_output(by_user: Output) -> Output:
+    """Return the table with the rows that a list by user has for unknown users."""
+    if by_user == RECOMMENDATIONS:
+        return UNKNOWN_USER
+    name, path = by_user.name + UNKNOWN_SUFFIX, by_user.path + UNKNOWN_SUFFIX
+    return replace(UNKNOWN_USER, name=name, path=path, stands_in_for=by_user.name)
+
+
 def outputs_of(run: Run) -> list[Output]:
     """Return every output of a run: the built-in ones, and then its named lists."""
     tables = run.request.config.get("lists", {})
     lists = [open_list(name, parse_settings(table)) for name, table in tables.items()]
-    return [*BUILT_IN, *(output for named in lists for output in named.outputs)]
+    outputs = [output for named in lists for output in named.outputs]
+    # The lists of version 0.2.0 came without rows for unknown users.
+    recorded = recorded_rows(run) if any(output.stands_in_for for output in outputs) else {}
+    return [*BUILT_IN, *(o for o in outputs if not (o.stands_in_for and recorded) or o.name in recorded)]
 
 
 def recorded_rows(run: Run) -> dict[str, int]:

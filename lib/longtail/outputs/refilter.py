@@ -16,7 +16,7 @@ from longtail.kernels.sparse import pointers
 from longtail.lake.location import Location
 from longtail.lake.runs import Run
 from longtail.outputs.output import Output
-from longtail.outputs.rules import GivenRules
+from longtail.outputs.rules import GivenRules, is_outside
 from longtail.outputs.tables import ROW_GROUP
 
 
@@ -73,21 +73,17 @@ class _Forbidden:
         )
 
     def is_withdrawn(self, items: pa.Array) -> np.ndarray:
-        return np.asarray(to_numpy(pc.is_in(items, self.blocked)) | _is_outside(items, self.listed))
+        return np.asarray(to_numpy(pc.is_in(items, self.blocked)) | is_outside(items, self.listed))
 
     def rows(self, table: pa.Table, item_column: str) -> np.ndarray:
         items = one_chunk(table[item_column])
-        gone = self.is_withdrawn(items) | _is_outside(items, self.available)
+        gone = self.is_withdrawn(items) | is_outside(items, self.available)
         if "user_id" in table.column_names and len(self.exclusions):
             pairs = pa.table({"user_id": table["user_id"], "item_id": items, "row": np.arange(len(table))})
             gone[
                 pairs.join(self.exclusions, ["user_id", "item_id"], join_type="left semi")["row"].to_numpy()
             ] = True
         return gone
-
-
-def _is_outside(items: pa.Array, permitted: pa.Array | None) -> np.ndarray:
-    return np.zeros(len(items), bool) if permitted is None else ~to_numpy(pc.is_in(items, permitted))
 
 
 def _refilter_file(rules_folder: Location, job: tuple[Output, Location, Location]) -> int:

@@ -11,28 +11,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from longtail.arrays import one_chunk
+from longtail.arrays import one_chunk, to_numpy
 from longtail.dataset.ratings import EXCLUDED, SEEN, Ratings
 from longtail.dataset.shards import rows_of
 from longtail.dataset.user_rows import positions_by_block
 from longtail.dataset.users import Users
 from longtail.errors import InputError
-from longtail.kernels.picking import pick_lists
 from longtail.kernels.sparse import Rows, union
 from longtail.lake.arrays import read_arrays, write_arrays
-from longtail.outputs.settings import MAX_LIST, RulesSettings
+from longtail.outputs.caps import Cap, Caps, numbered_labels
+from longtail.outputs.settings import RulesSettings
 from longtail.readers.attributes import cell_at, column_flags, column_labels
 from longtail.readers.id_lists import read_ids, read_pairs
 from longtail.readers.infer import names
 
 _FILE = "rules.arrow"
-_DEPTH_UNDER_CAP = 100
 _NO_PAIRS = pa.schema({"user_id": pa.string(), "item_id": pa.string()})
-
-
-def places_in_row(rows: Rows) -> np.ndarray:
-    """Return the position of each entry within its row."""
-    return np.arange(len(rows.indices)) - rows.spread(rows.indptr[:-1])
 
 
 @dataclass(frozen=True)
@@ -64,21 +58,20 @@ class GivenRules:
         blocked = read_ids(settings.blocked) if settings.blocked else none
         pairs = read_pairs(settings.exclusions) if settings.exclusions else ()
         exclusions = pa.concat_tables([_NO_PAIRS.empty_table(), *pairs])
+        listed = None if catalog is None or settings.listed_only is False else ids
         if not settings.category_column:
-            return cls(available, blocked, exclusions, none, pa.array([], pa.list_(pa.string())))
-        return cls(available, blocked, exclusions, ids, column_labels(column("category_column")[0]))
+            return cls(available, blocked, exclusions, none, pa.array([], pa.list_(pa.string())), listed)
+        return cls(available, blocked, exclusions, ids, column_labels(column("category_column")[0]), listed)
 
     def store(self, ratings: Ratings, delisted: np.ndarray) -> int:
         """Store the rules by item and user number, and return how many items may be served."""
         ids, blocked = ratings.items["ids"], self.is_blocked(ratings)
-        allowed = ratings.catalogue & ~blocked & ~delisted
-        if self.available is not None:
-            allowed &= pc.is_in(ids, self.available).to_numpy(zero_copy_only=False)
-        codes = self.categories.flatten().dictionary_encode().indices.to_numpy()
-        offsets = self.categories.offsets.to_numpy().astype(np.int64)
-        categories = Rows(offsets, codes, np.ones(len(codes), np.float32))
+        unlisted, unavailable = delisted | is_outside(ids, self.listed), is_outside(ids, self.available)
+        allowed = ratings.catalogue & ~(blocked | unlisted | unavailable)
+        categories, names = numbered_labels(self.categories)
         categories = categories.take(pc.index_in(ids, self.categorized).fill_null(-1).to_numpy())
-        write_arrays(ratings.root / _FILE, allowed=allowed, blocked=blocked, **categories._asdict())
+        flags = {"allowed": allowed, "blocked": blocked, "unlisted": unlisted, "unavailable": unavailable}
+        write_arrays(ratings.root / _FILE, **flags, **categories._asdict(), names=names)
         for block, rows in enumerate(self.excluded(ratings) if len(self.exclusions) else ()):
             ratings.layer(EXCLUDED).write(block, **rows._asdict())
         return int(allowed.sum())
@@ -89,6 +82,23 @@ class GivenRules:
     def excluded(self, ratings: Ratings) -> list[Rows]:
         """Return the excluded items of each block's users."""
         return _rows_by_block(ratings, self.exclusions)
+
+
+def is_outside(items: pa.Array, permitted: pa.Array | None) -> np.ndarray:
+    """Return a flag for each id. None permits all."""
+    return np.zeros(len(items), bool) if permitted is None else ~to_numpy(pc.is_in(items, permitted))
+
+
+def item_obstacles(ratings: Ratings, settings: RulesSettings, item: int) -> list[str]:
+    """Return a sentence for each rule that keeps an item from everyone."""
+    stored = read_arrays(ratings.root / _FILE)
+    causes = {
+        "blocked": "It is in the file of rules.blocked.",
+        "unlisted": "It is not in the items file.",
+        "unavailable": f"It is not available, by the column {settings.available_column!r} of the items file.",
+    }
+    found = [cause for flag, cause in causes.items() if flag in stored and stored[flag][item]]
+    return found or ["No user has it, and no items file offers it."] * (not stored["allowed"][item])
 
 
 def _rows_by_block(ratings: Ratings, pairs: pa.Table) -> list[Rows]:
@@ -132,14 +142,24 @@ class Rules:
     """The rules by item number, as a task applies them."""
 
     allowed: np.ndarray
-    categories: Rows
+    citable: np.ndarray
+    """A blocked or unlisted item is never named as a reason. One that is sold out may be."""
+    caps: Caps
     settings: RulesSettings
     has_exclusions: bool = False
 
     @classmethod
     def load(cls, ratings: Ratings, settings: RulesSettings) -> Rules:
-        stored = read_arrays(ratings.root / _FILE)
-        return cls(stored["allowed"], rows_of(stored), settings, ratings.layer(EXCLUDED).folder.exists())
+        stored, limit = read_arrays(ratings.root / _FILE), settings.max_per_category
+        # Earlier versions stored neither the causes nor the names of categories.
+        nowhere = np.zeros(ratings.item_count, bool)
+        citable = ~(stored.get("blocked", nowhere) | stored.get("unlisted", nowhere))
+        names = stored.get("names", pa.repeat("its category", int(stored["indices"].max(initial=0)) + 1))
+        caps = Caps.of(
+            ratings.item_count,
+            [Cap("rules.max_per_category", limit, rows_of(stored), names)] if limit else [],
+        )
+        return cls(stored["allowed"], citable, caps, settings, ratings.layer(EXCLUDED).folder.exists())
 
     @staticmethod
     def are_stored(ratings: Ratings) -> bool:
@@ -147,30 +167,8 @@ class Rules:
 
     @classmethod
     def none(cls, ratings: Ratings, repeats: bool = False) -> Rules:
-        return cls(ratings.catalogue, Rows.empty(ratings.item_count), RulesSettings(repeats=repeats))
-
-    @property
-    def cap(self) -> int:
-        return self.settings.max_per_category or MAX_LIST
-
-    @property
-    def category_count(self) -> int:
-        return int(self.categories.indices.max(initial=0)) + 1
-
-    def under_cap(self, ranked: Rows, n: int) -> np.ndarray:
-        """Return which entries of ranked rows are among the first n that fit under the category cap."""
-        places = places_in_row(ranked)
-        if not self.settings.max_per_category:
-            return places < n
-        depth = min(_DEPTH_UNDER_CAP * n, ranked.lengths.max(initial=0))
-        table, nothing = np.full((ranked.height, depth), -1, np.int32), Rows.empty(ranked.height)
-        table[np.arange(depth) < ranked.lengths[:, None]] = ranked.indices[places < depth]
-        picked = pick_lists(
-            table, nothing.indices, nothing, self.categories, self.category_count, self.cap, n
-        )
-        kept = np.zeros(len(places), bool)
-        kept[(picked + ranked.indptr[:-1, None])[picked >= 0]] = True
-        return kept
+        citable, caps = np.ones(ratings.item_count, bool), Caps.of(ratings.item_count)
+        return cls(ratings.catalogue, citable, caps, RulesSettings(repeats=repeats))
 
     def banned(self, users: Users, own: Rows | None = None) -> Rows:
         """Return what must not be served to each user.

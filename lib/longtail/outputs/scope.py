@@ -1,9 +1,11 @@
-"""What a named list may hold: the items that each user may be served.
+"""What a named list takes from the items and users files: its condition, boosts and caps.
 
-Ingest works this out while the items and users files are at hand, and stores it by item and user number:
+Ingest works this out while those files are at hand, and stores it by item and user number:
 
-state/lists/NAME/scope.arrow       the allowed items of each segment
-state/lists/NAME/users/B.arrow     the segment of each user
+state/lists/NAME/scope.arrow       the allowed items of each segment, and of unknown users
+state/lists/NAME/boosts.arrow      the factor of each item, for each segment of the boost
+state/lists/NAME/caps/C.arrow      the labels of each item, for each column of `max_per`
+state/lists/NAME/users/B.arrow     the segments of each user
 """
 
 from __future__ import annotations
@@ -16,19 +18,18 @@ from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from longtail.arrays import one_chunk
 from longtail.dataset.ratings import Ratings
-from longtail.dataset.shards import Shards
-from longtail.dataset.users import Users
-from longtail.lake.arrays import read_arrays, write_arrays
+from longtail.dataset.shards import Shards, rows_of
+from longtail.dataset.users import Users, pick
+from longtail.lake.arrays import Arrays, read_arrays, write_arrays
 from longtail.lake.location import Location
-from longtail.outputs.conditions import Condition, Segments
-from longtail.outputs.settings import ListSettings
+from longtail.outputs.caps import Cap, numbered_labels
+from longtail.outputs.conditions import Segments
+from longtail.readers.attributes import column_labels
 
-Cells = Mapping[str, pa.Table]
-"""The text of the items file under `item`, and that of the users file under `user`."""
+UNKNOWN = -1
+"""The segment of a user whom the run does not know."""
 
 
 @dataclass(frozen=True)
@@ -47,57 +48,64 @@ class Scope:
     def by_user(self) -> Shards:
         return self.ratings.shards("user", self.folder / "users")
 
+    def segments(self, users: Users, of: str = "segments") -> np.ndarray:
+        """Return each user's segment under `where`, or with "boost_segments" under `boost`."""
+        return np.where(
+            users.places < 0, UNKNOWN, pick(self.by_user.read(users.block, [of])[of], users.places)
+        )
+
     @cached_property
-    def _masks(self) -> np.ndarray:
-        return np.asarray(read_arrays(self.folder / "scope.arrow")["allowed"])
+    def _masks(self) -> Arrays:
+        return read_arrays(self.folder / "scope.arrow")
 
     def allowed(self, segment: int) -> np.ndarray:
         """Return a flag for each item."""
-        return np.unpackbits(self._masks[segment], count=self.ratings.item_count).view(bool)
+        if segment != UNKNOWN:
+            return self._unpacked(self._masks["allowed"][segment])
+        # Version 0.2.0 stored none for unknown users.
+        masks = self._masks
+        return self._unpacked(
+            masks["unknown"] if "unknown" in masks else np.bitwise_and.reduce(masks["allowed"])
+        )
 
     def allowed_for_anyone(self) -> np.ndarray:
-        return np.unpackbits(np.bitwise_or.reduce(self._masks), count=self.ratings.item_count).view(bool)
+        return self._unpacked(np.bitwise_or.reduce(self._masks["allowed"]))
 
-    def segments(self, users: Users) -> np.ndarray:
-        return np.asarray(self.by_user.read(users.block, ["segments"])["segments"][users.places])
+    def _unpacked(self, bits: np.ndarray) -> np.ndarray:
+        return np.unpackbits(bits, count=self.ratings.item_count).view(bool)
 
-    def store(self, settings: ListSettings, cells: Cells) -> None:
-        everything = np.packbits(np.ones((1, self.ratings.item_count), bool), axis=1)
-        segments = Segments(np.zeros(self.ratings.user_count, np.int32), everything)
-        if settings.where:
-            condition = Condition.parse(f"lists.{self.name}.where", settings.where)
-            segments = condition.evaluate(cells["item"], cells["user"])
-        # Segments that allow the same items are served together.
-        masks, merged = np.unique(segments.allowed, axis=0, return_inverse=True)
-        write_arrays(self.folder / "scope.arrow", allowed=masks)
-        self.store_by_user(segments=merged.ravel()[segments.of_users].astype(np.int32))
+    @cached_property
+    def boosts(self) -> np.ndarray | None:
+        """A row of factors for each segment of the boost, of which the last is `UNKNOWN`."""
+        file = self.folder / "boosts.arrow"
+        return read_arrays(file)["factors"] if file.exists() else None
 
-    def store_by_user(self, **arrays: np.ndarray) -> None:
+    def caps(self, max_per: Mapping[str, int]) -> list[Cap]:
+        stored = (read_arrays(self.folder / "caps" / f"{number}.arrow") for number in range(len(max_per)))
+        return [
+            Cap(
+                f"lists.{self.name}.max_per.{column}", max_per[column], rows_of(arrays), arrays["names"], True
+            )
+            for column, arrays in zip(sorted(max_per), stored, strict=True)
+        ]
+
+    def store_condition(self, segments: Segments | None) -> np.ndarray:
+        """Return each user's segment. Segments that allow the same items become one."""
+        everything = np.packbits(np.ones((2, self.ratings.item_count), bool), axis=1)
+        segments = segments or Segments(np.zeros(self.ratings.user_count, np.int32), everything)
+        masks, merged = np.unique(segments.values[:-1], axis=0, return_inverse=True)
+        write_arrays(self.folder / "scope.arrow", allowed=masks, unknown=segments.values[-1])
+        return np.asarray(merged.ravel()[segments.of_users], np.int32)
+
+    def store_boosts(self, factors: np.ndarray) -> None:
+        write_arrays(self.folder / "boosts.arrow", factors=factors)
+
+    def store_caps(self, columns: Mapping[str, pa.Array]) -> None:
+        for number, column in enumerate(sorted(columns)):
+            labels, names = numbered_labels(column_labels(columns[column]))
+            write_arrays(self.folder / "caps" / f"{number}.arrow", **labels._asdict(), names=names)
+
+    def store_by_user(self, arrays: Mapping[str, np.ndarray]) -> None:
         """Store arrays that have an entry for each user, in blocks."""
         for block, (first, stop) in enumerate(pairwise(self.ratings.user_bounds)):
             self.by_user.write(block, **{key: array[first:stop] for key, array in arrays.items()})
-
-
-def cells_of_files(items: pa.Table | None, users: pa.Table | None) -> Cells:
-    """Return the files as they are. A missing or empty one has its id column and a blank row."""
-    return {
-        name: cells
-        if cells is not None and len(cells)
-        else pa.table({f"{name}_id": pa.nulls(1, pa.string())})
-        for name, cells in (("item", items), ("user", users))
-    }
-
-
-def cells_by_number(ratings: Ratings, items: pa.Table | None, users: pa.Table | None) -> Cells:
-    """Return the files' row for each item and each user. One that a file lacks has nulls."""
-    user_ids = pa.concat_arrays([ratings.user_ids.read(block)["ids"] for block in ratings.blocks])
-    return {
-        "item": _rows_for(ratings.items["ids"], "item_id", items),
-        "user": _rows_for(user_ids, "user_id", users),
-    }
-
-
-def _rows_for(ids: pa.Array, key: str, file: pa.Table | None) -> pa.Table:
-    if file is None:
-        return pa.table({key: ids})
-    return file.take(pc.index_in(ids, one_chunk(file[key]))).set_column(0, key, ids)

@@ -8,6 +8,8 @@ from pydantic import AfterValidator, Field, model_validator
 from longtail.settings import Names, Section
 
 MAX_LIST = 1000
+MUCH_UNLISTED = 0.2
+UNKNOWN_SUFFIX = "_unknown_user"
 
 
 class ServeSettings(Section):
@@ -34,6 +36,9 @@ class RulesSettings(Section):
 
     available_column: str | None = None
     """A column of the items file. Only items marked true, or with a stock above 0, are served."""
+    listed_only: bool | None = None
+    """Whether only the items of the items file are served. Unset: they are, but the first run is refused if
+    that leaves out items with over 20% of the recent events."""
     blocked: str | None = None
     """A file of item ids that are never served."""
     exclusions: str | None = None
@@ -44,6 +49,8 @@ class RulesSettings(Section):
     """The most items of one category in a list."""
     repeats: bool = False
     """Whether items that the user has rated or bought may be served again. Disliked ones never are."""
+    min_users: int = Field(3, ge=1)
+    """A trending item, or a pair of similar or bought-together items, must rest on this many people."""
 
     @model_validator(mode="after")
     def _cap_has_column(self) -> "RulesSettings":
@@ -64,6 +71,8 @@ def _list_name(name: str) -> str:
         raise ValueError(
             f"expected a name of up to 40 lower-case letters, digits and _, but none of: {_RESERVED}"
         )
+    if name.endswith(UNKNOWN_SUFFIX):
+        raise ValueError(f"a name that ends in {UNKNOWN_SUFFIX} is kept for a list's rows for unknown users")
     return name
 
 
@@ -79,6 +88,25 @@ class ListSettings(Section):
     """The length of each list."""
     where: str | None = None
     """A SQL condition on `item.COLUMN` and `user.COLUMN` that every row meets."""
+
+
+class ShapedSettings(ListSettings):
+    """A list of items."""
+
+    boost: str | None = None
+    """A SQL expression on the same columns as `where`. It multiplies each item's odds, before the cut."""
+    max_per: dict[str, Annotated[int, Field(ge=1)]] = Field(default_factory=dict)
+    """The most items with one value in each of these columns, as in `{ aisle = 2 }`. In a list for an item,
+    that item counts too."""
+    distinct_from: Names = ()
+    """The list holds nothing that these lists hold for the same user or item."""
+
+
+class UserListSettings(ShapedSettings):
+    """A list of items for each user."""
+
+    pin: Annotated[Names, AfterValidator(lambda ids: tuple(dict.fromkeys(ids)))] = ()
+    """These items come first, for each user whom the rules allow them. Their rows have the source `pin`."""
 
 
 class ExcludingSettings(ListSettings):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -18,12 +20,16 @@ from longtail.kernels.sparse import Rows
 from longtail.lake.location import Location
 from longtail.models.base import Model, Plan
 from longtail.models.neighbors.settings import MeasureSettings
+from longtail.outputs.cut import Cut
 from longtail.outputs.rules import Rules
 from longtail.outputs.settings import MAX_LIST
 from longtail.outputs.tables import ROW_GROUP, similar_items
 
-_DEPTH_UNDER_CAP = 10
+# A cut that skips neighbours looks this many times as deep, and once more so for the lists left short.
+_DEEPER, _DEEPEST = 10, 2000
 _CONTENT_LINKS = 2000
+_Wanted = Callable[[int], np.ndarray] | None
+"""It marks the items of a block that need neighbours. None stands for all."""
 
 
 class SimilaritiesSettings(MeasureSettings):
@@ -31,6 +37,8 @@ class SimilaritiesSettings(MeasureSettings):
 
     k: int = Field(50, ge=1, le=MAX_LIST)
     """Neighbours per item."""
+    min_support: int | None = Field(None, ge=1)  # type: ignore[assignment]
+    """The fewest shared users that make a neighbour. Unset: `rules.min_users`."""
     source: str = "ratings"
     """`ratings`, `content`, or a model such as `ials`. Features fill the lists that it leaves short."""
 
@@ -53,50 +61,55 @@ def store_similar_items(
     settings: SimilaritiesSettings,
     rules: Rules,
     folder: Location,
+    cut: Cut | None = None,
 ) -> int:
     """Write a Parquet file per block of items, and return the number of rows.
 
-    A source model must be fitted.
+    A source model must be fitted. A named list brings its own `cut`.
     """
     scratch = ratings.scratch.as_scratch() / f"similar-{folder.name}"
-    depth = settings.k * (_DEPTH_UNDER_CAP if rules.settings.max_per_category else 1)
+    min_users = settings.min_support or rules.settings.min_users
+    is_named, cut = cut is not None, cut or Cut(settings.k, rules.allowed, rules.caps)
+    depths = [cut.n] if cut.takes_the_first else [_DEEPER * cut.n]
+    if is_named and not cut.takes_the_first and depths[0] < min(_DEEPEST, ratings.item_count):
+        depths.append(min(_DEEPER * depths[0], _DEEPEST))
     found: list[tuple[Shards, bool]] = []
 
-    def look(matrix: Matrix, search: Search, counts_raters: bool) -> None:
+    def look(find: Callable[[int, Location, _Wanted], Shards], counts_raters: bool) -> None:
         """Find neighbours for the items whose lists are still short."""
-        before = list(found)
-        wanted: Callable[[int], np.ndarray] | None = None
-        if before:
-            wanted = lambda block: _joined(before, block)[0].lengths < settings.k  # noqa: E731
-        shards = find_neighbors(
-            cluster, matrix, search, scratch / str(len(found)), lambda: rules.allowed, wanted
-        )
-        found.append((shards, counts_raters))
+        for least, depth in pairwise([0, *depths]):
+            wanted = partial(_are_short, ratings, cut, list(found), least) if found else None
+            found.append((find(depth, scratch / str(len(found)), wanted), counts_raters))
 
-    by_ratings = Matrix.of_ratings(ratings, "item"), settings.search(ratings, depth)
-    if settings.model:
-        found.append(
-            (_from_model(cluster, plan.model(settings.model, ratings), rules, depth, scratch / "0"), False)
+    def searching(matrix: Matrix, search: Search, depth: int, place: Location, wanted: _Wanted) -> Shards:
+        return find_neighbors(
+            cluster, matrix, replace(search, count=depth), place, lambda: cut.allowed, wanted
         )
+
+    if settings.model:
+        model = plan.model(settings.model, ratings)
+        look(partial(_from_model, cluster, model, cut.allowed, min_users), counts_raters=False)
     elif settings.source == "ratings":
-        look(*by_ratings, counts_raters=True)
+        search = replace(settings.search(ratings, cut.n), min_support=min_users)
+        look(partial(searching, Matrix.of_ratings(ratings, "item"), search), counts_raters=True)
     if ratings.features[1]:
-        search = Search("cosine", depth, max_column=_CONTENT_LINKS if found else settings.max_links)
-        look(Matrix.of_features(ratings), search, counts_raters=False)
-    elif (
-        settings.source == "ratings"
-        and not ratings.feedback.explicit
-        and settings.min_support == MeasureSettings().min_support
-    ):
-        # Far down the tail, one shared user is all that there is to go on.
-        look(by_ratings[0], replace(by_ratings[1], min_support=1), counts_raters=True)
+        search = Search("cosine", cut.n, max_column=_CONTENT_LINKS if found else settings.max_links)
+        look(partial(searching, Matrix.of_features(ratings), search), counts_raters=False)
 
     def write(block: int) -> int:
-        return write_neighbors(ratings, block, *_joined(found, block), rules, settings.k, folder)
+        return write_neighbors(ratings, block, *_joined(found, block), cut, folder)
 
     rows = cluster.total("Writing similar items", write, ratings.blocks)
     scratch.delete()
     return int(rows)
+
+
+def _are_short(
+    ratings: Ratings, cut: Cut, found: list[tuple[Shards, bool]], least: int, block: int
+) -> np.ndarray:
+    """Return whose list is short, although the latest search found at least so many neighbours."""
+    lists, _ = cut.of_block(ratings, block, _joined(found, block)[0])
+    return np.asarray((lists.lengths < cut.n) & (found[-1][0].rows(block).lengths >= least))
 
 
 def _joined(found: list[tuple[Shards, bool]], block: int) -> tuple[Rows, np.ndarray]:
@@ -123,30 +136,37 @@ def _joined(found: list[tuple[Shards, bool]], block: int) -> tuple[Rows, np.ndar
 
 
 def write_neighbors(
-    ratings: Ratings,
-    block: int,
-    neighbors: Rows,
-    supports: np.ndarray,
-    rules: Rules,
-    k: int,
-    folder: Location,
+    ratings: Ratings, block: int, neighbors: Rows, supports: np.ndarray, cut: Cut, folder: Location
 ) -> int:
-    """Write a block's first k neighbours under the category cap, and return the number of rows."""
-    kept = rules.under_cap(neighbors, k)
-    table = similar_items(ratings, np.arange(*ratings.item_bounds[block : block + 2]), neighbors.where(kept))
-    (folder / f"part-{block:05}.parquet").write_table(
-        table.append_column("support", pa.array(supports[kept])), ROW_GROUP
-    )
+    """Write the lists that a cut makes of a block's ranked neighbours, and return the number of rows."""
+    lists, entries = cut.of_block(ratings, block, neighbors)
+    table = similar_items(ratings, np.arange(*ratings.item_bounds[block : block + 2]), lists)
+    table = table.append_column("support", pa.array(supports[entries]))
+    (folder / f"part-{block:05}.parquet").write_table(table, ROW_GROUP)
     return len(table)
 
 
-def _from_model(cluster: Cluster, model: Model, rules: Rules, depth: int, folder: Location) -> Shards:
+def _from_model(
+    cluster: Cluster,
+    model: Model,
+    allowed: np.ndarray,
+    min_users: int,
+    depth: int,
+    folder: Location,
+    wanted: _Wanted,
+) -> Shards:
     ratings = model.ratings
     found = ratings.shards("item", folder)
 
     def relate(block: int) -> None:
+        # What a model has learned of an item from one or two users is those users' other items.
+        is_private = (ratings.item_counts > 0) & (ratings.item_counts < min_users)
         items = np.arange(*ratings.item_bounds[block : block + 2])
-        rows = Rows.from_lists(*model.related(items, rules.allowed, depth))
+        is_asked = ~is_private[items] & (wanted(block) if wanted else True)
+        rows = Rows.empty(0)
+        if is_asked.any():
+            rows = Rows.from_lists(*model.related(items[is_asked], allowed & ~is_private, depth))
+        rows = rows.take(np.where(is_asked, np.cumsum(is_asked) - 1, -1))
         found.write(block, **rows._asdict(), supports=np.zeros(len(rows.values), np.int32))
 
     cluster.map("Finding neighbours", relate, ratings.blocks)
@@ -155,6 +175,5 @@ def _from_model(cluster: Cluster, model: Model, rules: Rules, depth: int, folder
 
 def related_items(model: Model, items: np.ndarray, rules: Rules, n: int) -> Rows:
     """Return some items' neighbours by this model, under the rules."""
-    depth = n * (_DEPTH_UNDER_CAP if rules.settings.max_per_category else 1)
-    neighbors = Rows.from_lists(*model.related(items, rules.allowed, depth))
-    return neighbors.where(rules.under_cap(neighbors, n))
+    neighbors = Rows.from_lists(*model.related(items, rules.allowed, n * (_DEEPER if rules.caps else 1)))
+    return neighbors.where(rules.caps.first_fitting(neighbors, n))

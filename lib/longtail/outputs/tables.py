@@ -8,8 +8,8 @@ import pyarrow as pa
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.users import Users
 from longtail.kernels.sparse import Rows, pointers
+from longtail.outputs.caps import places_in_row
 from longtail.outputs.places import Lists
-from longtail.outputs.rules import places_in_row
 from longtail.outputs.user_lists import ListMaker
 
 ROW_GROUP = 250_000

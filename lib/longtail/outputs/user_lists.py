@@ -1,9 +1,9 @@
-"""A user's list: the model's best under the rules, with places for the tail, filled with what is popular."""
+"""A user's list: the model's best under the rules, reranked, cut to N, and filled with what is popular."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,23 +11,37 @@ import numpy as np
 from longtail.compute.cluster import Cluster
 from longtail.dataset.users import Users
 from longtail.kernels.hashing import uniforms
-from longtail.kernels.picking import largest_terms, pick_lists
 from longtail.kernels.sparse import Rows
 from longtail.models.base import Model
 from longtail.models.content.liked import LikedContent
+from longtail.outputs.caps import Caps
+from longtail.outputs.choice import Choice
 from longtail.outputs.fallback import Fallback
 from longtail.outputs.places import MODEL, NEW, OTHER_SOURCES, POPULAR, Lists
+from longtail.outputs.reasons import Reasons
 from longtail.outputs.rerankers import long_tail
-from longtail.outputs.rerankers.base import Choice, Reranker
+from longtail.outputs.rerankers.base import Reranker
+from longtail.outputs.rerankers.boost import Boost, boosted_order
 from longtail.outputs.rerankers.new_items import NewItems
 from longtail.outputs.rerankers.newcomers import Newcomers
+from longtail.outputs.rerankers.pins import Pins
 from longtail.outputs.rules import Rules
 from longtail.outputs.settings import RulesSettings, ServeSettings
 
+SHORTLIST = 40
+"""A model is asked for at least this many candidates, which all its lists choose from first."""
 _BATCH_CELLS = 8_000_000
 _DEEPEST = 5000
-_STEADY_DEPTH = 3
-"""An item stays in a steady list while the model ranks it within this many times the list's length."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What a named list adds to the rules, for one segment of users."""
+
+    allowed: np.ndarray | None = None
+    boosts: np.ndarray | None = None
+    pins: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))
+    caps: Caps | None = None
 
 
 @dataclass(frozen=True)
@@ -72,6 +86,11 @@ class ListMaker:
     def _by_content(self) -> Model:
         return LikedContent(self.model.ratings, self.model.plan)
 
+    @property
+    def explainers(self) -> dict[int, Model]:
+        """Return the model that gives the reasons for each origin that has any."""
+        return {MODEL: self.model, NEW: self._by_content}
+
     def narrowed_to(self, allowed: np.ndarray) -> ListMaker:
         return replace(self, narrowed=allowed)
 
@@ -98,99 +117,103 @@ class ListMaker:
     def numbered_batches(self, users: Users) -> Iterator[tuple[np.ndarray, Users]]:
         """Yield consecutive rows and their users, as many at a time as fit in a task's memory."""
         return users.batches(
-            _BATCH_CELLS // (20 * max(self._depth, 80)), _BATCH_CELLS // max(self.serve.n, 10)
+            _BATCH_CELLS // (20 * max(self.depth, 80)), _BATCH_CELLS // max(self.serve.n, 10)
         )
 
     def batches(self, users: Users) -> Iterator[Users]:
         return (batch for _, batch in self.numbered_batches(users))
 
     @property
-    def _depth(self) -> int:
-        if self.serve.long_tail:
-            return long_tail.depth_for(self.serve.n)
-        return self.serve.n * (8 if self.rule_settings and self.rule_settings.max_per_category else 1)
+    def depth(self) -> int:
+        """Return the length of its shortlist."""
+        n = self.serve.n
+        return long_tail.depth_for(n) if self.serve.long_tail else max(SHORTLIST, 2 * n)
 
-    def lists(self, users: Users, banned: Rows | None = None, steady: Rows | None = None) -> Lists:
-        """Return each user's list, without their `banned` items and close to their `steady` list."""
+    def shortlist(self, users: Users, banned: Rows) -> Lists:
+        """Return the model's best under the rules alone."""
+        return self.best(Choice(users, self.rules.allowed, banned, self.serve.n, self.popular), self.depth)
+
+    def best(self, choice: Choice, depth: int) -> Lists:
+        if self.is_fallback and choice.among is None:
+            return Lists.empty(len(choice.users), depth)
+        return choice.best(self.model, depth)
+
+    def lists(self, users: Users, banned: Rows | None = None) -> Lists:
+        """Return each user's list under the rules alone, without their `banned` items."""
         banned = self.rules.banned(users) if banned is None else banned
-        has_steady = steady is not None and len(steady.indices) > 0
-        depth = max(self._depth, _STEADY_DEPTH * self.serve.n * has_steady)
-        return self._lists(users, banned, steady or Rows.empty(len(users)), depth)
+        return self.shaped_lists(self.choice(users, banned, Shape()), Shape(), self.shortlist(users, banned))
 
-    def _lists(self, users: Users, banned: Rows, steady: Rows, depth: int) -> Lists:
-        rules, n, popular = self.rules, self.serve.n, self.popular
-        candidates = self._candidates(users, banned, steady, depth)
-        more = (candidates.items >= 0).all(axis=1)
-        places = pick_lists(
-            candidates.items, popular, banned, rules.categories, rules.category_count, rules.cap, n
-        )
-        filled, columns = places >= depth, np.clip(places, 0, depth - 1)
-        items, scores, origins = (
-            np.take_along_axis(table, columns, 1)
-            for table in (candidates.items, candidates.scores, candidates.origins)
-        )
-        items[filled], origins[filled], items[places < 0] = popular[places[filled] - depth], POPULAR, -1
-        # Scores never rise along a list: what the model did not score repeats the score above it.
-        scores = np.where(
-            filled[:, :1], self._fallback.scores[items], np.where(filled, np.float32(np.inf), scores)
-        )
-        lists = Lists.of(items, np.minimum.accumulate(scores, axis=1), origins)
-        crowded_out = np.flatnonzero(more & (filled | (places < 0)).any(axis=1))
-        if len(crowded_out) and depth < _DEEPEST:
-            for rows, batch in users.take(crowded_out).batches(_BATCH_CELLS // (80 * depth), _BATCH_CELLS):
-                own = crowded_out[rows]
-                lists.put(own, self._lists(batch, banned.take(own), steady.take(own), 4 * depth))
+    def choice(self, users: Users, banned: Rows, shape: Shape, among: Rows | None = None) -> Choice:
+        allowed = self.rules.allowed if shape.allowed is None else self.rules.allowed & shape.allowed
+        fill = self.popular[allowed[self.popular]] if among is None else self.popular[:0]
+        fill = fill if shape.boosts is None else boosted_order(fill, shape.boosts)
+        return Choice(users, allowed, banned, self.serve.n, fill, among)
+
+    def rerankers(self, choice: Choice, shape: Shape) -> list[Reranker]:
+        """Return what acts on the model's candidates, in this order."""
+        is_open, links = choice.among is None, self._fallback.by_user_feature
+        rerankers: list[Reranker] = []
+        if self.cutoffs is not None:
+            rerankers.append(long_tail.LongTail(self.cutoffs, self.serve.long_tail))
+        if is_open and links:
+            rerankers.append(Newcomers(links))
+        if shape.boosts is not None:
+            rerankers.append(Boost(shape.boosts, self.model))
+        if len(shape.pins):
+            rerankers.append(Pins(shape.pins))
+        if is_open and self.serve.new_items and self.model.ratings.features[1]:
+            rerankers.append(NewItems(self._by_content, self._fallback.is_new, self.serve.new_items))
+        return rerankers
+
+    def shaped_lists(self, choice: Choice, shape: Shape, shortlist: Lists | None) -> Lists:
+        """Return each user's list. The model is asked again only for those whose shortlist falls short."""
+        rerankers, caps = self.rerankers(choice, shape), shape.caps or self.rules.caps
+        needed = max([choice.n, *(reranker.depth(choice.n) for reranker in rerankers)])
+        lists, depth = Lists.empty(len(choice.users), choice.n), self.depth
+        unfinished = np.arange(len(choice.users))
+
+        def finish(rows: np.ndarray, some: Choice, candidates: Lists, has_more: np.ndarray) -> np.ndarray:
+            """Put these lists in, and return the rows of those that more candidates would improve."""
+            for reranker in rerankers:
+                candidates = reranker.rerank(some, candidates)
+            made, ran_out = self._cut(some, candidates, caps)
+            lists.put(rows, made)
+            return np.asarray(rows[has_more & ran_out])
+
+        if shortlist is not None:
+            has_more = shortlist.items[:, -1] >= 0
+            candidates = shortlist.keeping(choice.permits(shortlist.items))
+            is_too_few = has_more & (candidates.lengths < needed)
+            rows = np.flatnonzero(~is_too_few)
+            crowded_out = finish(rows, choice.take(rows), candidates.take(rows), has_more[rows])
+            unfinished = np.union1d(np.flatnonzero(is_too_few), crowded_out)
+            depth *= 4 if caps else 1
+        while len(unfinished):
+            left = []
+            for rows, _ in choice.users.take(unfinished).batches(_BATCH_CELLS // (20 * depth), _BATCH_CELLS):
+                some = choice.take(unfinished[rows])
+                candidates = self.best(some, depth)
+                left.append(finish(unfinished[rows], some, candidates, candidates.items[:, -1] >= 0))
+            unfinished, depth = np.concatenate(left)[: None if depth < _DEEPEST else 0], 4 * depth
         return lists
 
-    def _candidates(self, users: Users, banned: Rows, steady: Rows, depth: int) -> Lists:
-        items, scores = self.model.top(users, self.rules.allowed, banned, depth)
-        if self.is_fallback:
-            items = np.full_like(items, -1)
-        if len(steady.indices):
-            order = _steady_order(items, steady, users.ratings.item_count, self.serve.n)
-            items, scores = np.take_along_axis(items, order, 1), np.take_along_axis(scores, order, 1)
-        candidates, choice = (
-            Lists.of(items, scores, MODEL),
-            Choice(users, self.rules.allowed, banned, self.serve.n),
-        )
-        for reranker in self.rerankers:
-            candidates = reranker.rerank(choice, candidates)
-        return candidates
-
-    @cached_property
-    def rerankers(self) -> list[Reranker]:
-        """They act on the model's candidates in this order."""
-        links = self._fallback.by_user_feature
-        tail = None if self.cutoffs is None else long_tail.LongTail(self.cutoffs, self.serve.long_tail)
-        return list(filter(None, [tail, links and Newcomers(links), self._new_items]))
-
-    @cached_property
-    def _new_items(self) -> NewItems | None:
-        is_new = self.rules.allowed & self._fallback.is_new
-        has_any = self.model.ratings.features[1] and is_new.any()
-        return NewItems(self._by_content, is_new, self.serve.new_items) if has_any else None
-
-    def new_places(self, users: Users) -> np.ndarray:
-        return self._new_items.places(users, self.serve.n) if self._new_items else np.zeros(len(users), int)
+    def _cut(self, choice: Choice, candidates: Lists, caps: Caps) -> tuple[Lists, np.ndarray]:
+        """Return the first n that fit under the caps, and for whom the candidates ran out too soon."""
+        width = candidates.items.shape[1]
+        places = caps.pick(candidates.items, choice.fill, choice.banned, choice.n)
+        lists, is_filled = candidates.reordered(np.clip(places, 0, width - 1)), places >= width
+        lists.items[is_filled], lists.origins[is_filled] = choice.fill[places[is_filled] - width], POPULAR
+        lists.items[places < 0] = -1
+        # Scores never rise along a list. What the model did not score takes the score of its neighbour.
+        is_scored = (places >= 0) & ~is_filled & (lists.scores != np.inf)
+        scores = np.where(is_scored, lists.scores, np.float32(np.inf))
+        scores = np.where(is_scored.any(axis=1, keepdims=True), scores, self._fallback.scores[lists.items])
+        first = np.take_along_axis(scores, is_scored.argmax(axis=1)[:, None], 1)
+        scores = np.minimum.accumulate(np.minimum(scores, first), axis=1)
+        # Where the fill found nothing that fits, no further candidate would.
+        ran_out = is_filled if choice.among is None else places < 0
+        return replace(lists, scores=scores), np.asarray(ran_out.any(axis=1))
 
     def with_reasons(self, users: Users, lists: Lists) -> Lists:
-        found = np.full((*lists.items.shape, self.serve.reasons), -1, np.int32)
-        if not self.serve.reasons:
-            return lists
-        everyone, with_new = np.arange(len(users)), np.flatnonzero((lists.origins == NEW).any(axis=1))
-        for origin, rows, some in ((MODEL, everyone, users), (NEW, with_new, users.take(with_new))):
-            model = self.model if origin == MODEL else self._by_content
-            if len(rows) and (terms := model.reasons(some, lists.items[rows])) is not None:
-                largest = largest_terms(some.liked, terms, self.serve.reasons)
-                found[rows] = np.where((lists.origins[rows] == origin)[:, :, None], largest, found[rows])
+        (found,) = Reasons(users, self.rules.citable, self.serve.reasons).of([(lists, self.explainers)])
         return replace(lists, because=found)
-
-
-def _steady_order(candidates: np.ndarray, steady: Rows, item_count: int, n: int) -> np.ndarray:
-    """Return an order of each user's ranked candidates in which their `steady` items come first.
-
-    The very best candidates get in all the same, or no new item could ever reach a quiet user.
-    """
-    ranks = np.arange(candidates.shape[1])
-    stays = steady.holds(candidates, item_count) & (ranks < _STEADY_DEPTH * n) | (ranks < n // 5)
-    return np.argsort(~stays, axis=1, kind="stable")

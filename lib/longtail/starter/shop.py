@@ -35,34 +35,65 @@ CONF = """\
 [rules]
 available_column = "stock"
 
-[lists.sale]
-n = 5
-where = "item.on_sale AND (item.country IS NULL OR item.country = user.country)"
-# An item in an abandoned cart may be offered, but not one that was bought.
+# The home page has four rows, and shows no item twice.
+
+[lists.carts]
+n = 4
+only = ["cart"]
 exclude = ["purchase"]
+
+[lists.viewed]
+n = 4
+only = ["view"]
+only_days = 7
+exclude = ["purchase"]
+distinct_from = ["carts"]
+
+[lists.sale]
+n = 4
+where = "item.on_sale AND (item.country IS NULL OR item.country = user.country)"
+exclude = ["purchase"]
+distinct_from = ["carts", "viewed"]
 control_share = 0.1
+
+[lists.home]
+n = 6
+pin = ["P102"]
+boost = "CASE WHEN item.category = 'Garden' AND month(current_date) BETWEEN 3 AND 5 THEN 2 END"
+max_per = { category = 3, design = 2 }
+distinct_from = ["carts", "viewed", "sale"]
+
+# E-mails.
+
+[lists.win_back]
+n = 3
+where = "user.newsletter AND user.days_since_order >= 7"
 
 [lists.newsletter]
 n = 3
 rotate_after = 2
 
-[lists.alternatives]
-kind = "similar"
-n = 5
+[lists.teapot_fans]
+kind = "audience"
+n = 20
+where = "item.title LIKE '%Teapot' AND user.newsletter"
+
+# The pages of a product and of a category.
 
 [lists.goes_with]
 kind = "bought_together"
 n = 3
 
+[lists.alternatives]
+kind = "similar"
+n = 5
+max_per = { design = 1 }
+distinct_from = ["goes_with"]
+
 [lists.trending]
 kind = "trending"
 n = 5
 by = ["item.category"]
-
-[lists.teapot_fans]
-kind = "audience"
-n = 20
-where = "item.title LIKE '%Teapot' AND user.newsletter"
 """
 
 
@@ -81,6 +112,7 @@ def shop_tables(customers: int = 600, seed: int = 0) -> dict[str, pa.Table]:
             "item_id": [f"P{number + 100}" for number in numbers],
             "title": [f"{design} {thing}" for _, design, thing in goods],
             "category": [category for category, _, _ in goods],
+            "design": [design for _, design, _ in goods],
             "price": np.round(random.lognormal(2.3, 0.5, len(goods)), 2),
             "stock": random.integers(1, 60, len(goods)) * (random.random(len(goods)) > 0.05),
             "on_sale": random.random(len(goods)) < 0.25,

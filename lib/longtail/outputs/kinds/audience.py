@@ -14,13 +14,14 @@ from longtail.dataset.ratings import Ratings
 from longtail.dataset.users import Users
 from longtail.lake.runs import Run
 from longtail.models.base import Model
-from longtail.outputs.for_user import check_events, ruled_out
+from longtail.outputs.cells import Cells
 from longtail.outputs.kinds.base import ListKind
 from longtail.outputs.kinds.context import ListContext
 from longtail.outputs.output import Output
+from longtail.outputs.own_events import EventFilter
 from longtail.outputs.rules import Rules
-from longtail.outputs.scope import Cells, Scope
-from longtail.outputs.settings import ExcludingSettings
+from longtail.outputs.scope import Scope
+from longtail.outputs.settings import ExcludingSettings, RulesSettings
 from longtail.outputs.tables import ROW_GROUP
 
 MAX_AUDIENCE_ITEMS = 10_000
@@ -31,6 +32,8 @@ class AudienceSettings(ExcludingSettings):
     """For each item that `where` selects, the users who are most likely to want it."""
 
     kind: Literal["audience"] = "audience"
+    model: str | None = None
+    """The model that ranks the users. It must be one that the run fits. Unset: the served model."""
 
 
 class Audience(ListKind):
@@ -49,16 +52,29 @@ class Audience(ListKind):
     def user_columns(self) -> None:
         return None
 
-    def prepare(self, ratings: Ratings, cells: Cells) -> None:
-        check_events(self.name, self.settings, ratings)
-        super().prepare(ratings, cells)
+    @property
+    def _exclude(self) -> EventFilter | None:
+        return EventFilter.given(self.settings.exclude, self.settings.exclude_days)
+
+    @property
+    def models(self) -> dict[str, str]:
+        return {"model": self.settings.model} if self.settings.model else {}
+
+    def allows_repeats(self, rules: RulesSettings) -> bool:
+        return self._exclude is not None
+
+    def prepare(self, ratings: Ratings, cells: Cells) -> dict[str, np.ndarray]:
+        if exclude := self._exclude:
+            exclude.check(f"lists.{self.name}.exclude", ratings)
+        by_user = super().prepare(ratings, cells)
         if (count := int(Scope(ratings, self.name).allowed_for_anyone().sum())) > MAX_AUDIENCE_ITEMS:
             limit = f"past the limit of {MAX_AUDIENCE_ITEMS:,}"
             raise self.refusal("", f"is for {count:,} items, {limit}; narrow its `where`")
+        return by_user
 
     def write(self, context: ListContext) -> None:
-        model, scope = context.model(context.served), Scope(context.ratings, self.name)
-        search = _Search(model, scope, self.settings, context.rules, context.now)
+        model, scope = context.model(self.settings.model or context.served), Scope(context.ratings, self.name)
+        search = _Search(model, scope, self.settings.n, self._exclude, context.rules, context.now)
         search.store(context.cluster, context.run, self.output)
 
 
@@ -88,7 +104,8 @@ class _Best:
 class _Search:
     model: Model
     scope: Scope
-    settings: ExcludingSettings
+    n: int
+    exclude: EventFilter | None
     rules: Rules
     now: int
 
@@ -116,7 +133,7 @@ class _Search:
             output.file(run, block).write_table(table[cuts[block] : cuts[block + 1]], ROW_GROUP)
 
     def _best_in(self, block: int) -> _Best:
-        ratings, n = self.model.ratings, self.settings.n
+        ratings, n = self.model.ratings, self.n
         best = _Best(
             np.empty((len(self._items), 0), np.int64), np.empty((len(self._items), 0), np.float32), n
         )
@@ -143,8 +160,7 @@ class _Search:
     def _is_open(self, users: Users) -> np.ndarray:
         segments, of_users = np.unique(self.scope.segments(users), return_inverse=True)
         is_open = np.stack([self.scope.allowed(segment)[self._items] for segment in segments])[of_users]
-        own = ruled_out(users, self.settings, self.now)
-        banned = self.rules.banned(users, users.rows if own is None else own)
+        banned = self.rules.banned(users, self.exclude.items(users, self.now) if self.exclude else users.rows)
         places = np.searchsorted(self._items, banned.indices).clip(max=len(self._items) - 1)
         is_chosen = self._items[places] == banned.indices
         is_open[banned.owners()[is_chosen], places[is_chosen]] = False

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
+import numpy as np
+
 from longtail.compute.cluster import Cluster
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.splits import Split
@@ -14,6 +16,8 @@ from longtail.dataset.timeline import newest_time
 from longtail.lake.results import IngestResult
 from longtail.lake.runs import Run
 from longtail.models.base import Model, Plan
+from longtail.outputs.kinds.registry import open_list
+from longtail.outputs.output import RECOMMENDATIONS, Output
 from longtail.outputs.rules import Rules
 from longtail.outputs.settings import ListSettings, RulesSettings, ServeSettings
 from longtail.outputs.similar_items import SimilaritiesSettings
@@ -43,6 +47,8 @@ class ListContext:
     """The name of the served model."""
     cluster: Cluster
     previous_run: Run | None = None
+    only_users: np.ndarray | None = None
+    """The hashes of the only users who get lists, as in a backtest."""
 
     @cached_property
     def ratings(self) -> Ratings:
@@ -61,5 +67,18 @@ class ListContext:
     def plan(self) -> Plan:
         return self.config.plan(Split(**self.run.result(IngestResult).split))
 
+    @cached_property
+    def _models(self) -> dict[str, Model]:
+        return {}
+
     def model(self, name: str) -> Model:
-        return self.plan.model(name, self.ratings)
+        """Lists get the same object, so that a task loads each model once."""
+        return self._models.setdefault(name, self.plan.model(name, self.ratings))
+
+    def output(self, name: str) -> Output:
+        """Return the table of `recommendations` or of a named list."""
+        return (
+            RECOMMENDATIONS
+            if name == RECOMMENDATIONS.name
+            else open_list(name, self.config.lists[name]).output
+        )

@@ -2,20 +2,20 @@
 
 from typing import Literal
 
-from longtail.outputs.kinds.base import ListKind
+from longtail.outputs.kinds.base import ShapedKind
 from longtail.outputs.kinds.context import ListContext
 from longtail.outputs.output import SIMILAR_ITEMS, Output
-from longtail.outputs.settings import ListSettings
+from longtail.outputs.settings import ShapedSettings
 from longtail.outputs.similar_items import store_similar_items
 
 
-class SimilarSettings(ListSettings):
+class SimilarSettings(ShapedSettings):
     """Each item's similar items, found as `[similarities]` says."""
 
     kind: Literal["similar"] = "similar"
 
 
-class Similar(ListKind):
+class Similar(ShapedKind):
     settings: SimilarSettings
 
     @property
@@ -23,6 +23,8 @@ class Similar(ListKind):
         return self.table_like(SIMILAR_ITEMS)
 
     def write(self, context: ListContext) -> None:
-        similarities = context.config.similarities.model_copy(update={"k": self.settings.n})
-        rules, folder = self.rules_for_anyone(context), self.output.folder(context.run)
-        store_similar_items(context.cluster, context.ratings, context.plan, similarities, rules, folder)
+        settings, folder = context.config.similarities, self.output.folder(context.run)
+        cut = self.cut(context)
+        store_similar_items(
+            context.cluster, context.ratings, context.plan, settings, context.rules, folder, cut
+        )

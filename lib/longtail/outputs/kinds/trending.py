@@ -9,31 +9,27 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, field_validator
-from scipy import sparse
 
 from longtail.arrays import one_chunk
-from longtail.compute.cluster import Cluster, Sums
 from longtail.dataset.ratings import Ratings
 from longtail.errors import InputError
 from longtail.kernels.sparse import Rows, pointers
-from longtail.lake.runs import Run
-from longtail.outputs.conditions import MAX_SEGMENTS, find_column
-from longtail.outputs.kinds.base import ListKind
+from longtail.outputs.caps import places_in_row
+from longtail.outputs.cells import Cells
+from longtail.outputs.conditions import MAX_SEGMENTS
+from longtail.outputs.kinds.base import ShapedKind
 from longtail.outputs.kinds.context import ListContext
 from longtail.outputs.output import Output
-from longtail.outputs.rules import Rules
-from longtail.outputs.scope import Cells, Scope
-from longtail.outputs.settings import ListSettings
+from longtail.outputs.scope import Scope
+from longtail.outputs.settings import ShapedSettings
 from longtail.outputs.tables import ROW_GROUP
+from longtail.outputs.trends import Trends
 from longtail.settings import Names
-from longtail.times import DAY
 
-_SLOWER = 8
-"""The usual pace of an item is measured with a half-life this many times as long."""
 _OWN_COLUMNS = {"rank", "item_id", "user_id", "score", "run", "title"}
 
 
-class TrendingSettings(ListSettings):
+class TrendingSettings(ShapedSettings):
     """What is wanted now, overall or for each value of `by`."""
 
     kind: Literal["trending"] = "trending"
@@ -64,7 +60,7 @@ class TrendingSettings(ListSettings):
         ]
 
 
-class Trending(ListKind):
+class Trending(ShapedKind):
     settings: TrendingSettings
 
     @property
@@ -88,96 +84,69 @@ class Trending(ListKind):
 
     def check_columns(self, cells: Cells) -> None:
         for table, column in self.settings.by_columns:
-            find_column(f"lists.{self.name}.by", table, column, cells[table])
+            cells.column(f"lists.{self.name}.by", table, column)
         super().check_columns(cells)
 
-    def prepare(self, ratings: Ratings, cells: Cells) -> None:
+    def prepare(self, ratings: Ratings, cells: Cells) -> dict[str, np.ndarray]:
         if not ratings.has_time:
             raise self.refusal("", "trending needs timestamps")
-        super().prepare(ratings, cells)
-        scope = Scope(ratings, self.name)
-        segments = scope.by_user.gather("segments")
-        scope.store_by_user(segments=segments, groups=_store_groups(scope, self.settings, cells, segments))
+        by_user = super().prepare(ratings, cells)
+        return by_user | {"groups": _store_groups(Scope(ratings, self.name), self.settings, cells, by_user)}
 
     def write(self, context: ListContext) -> None:
-        scope = Scope(context.ratings, self.name)
-        _store(context.cluster, context.run, self.output, scope, self.settings, context.rules, context.now)
+        scope, output = Scope(context.ratings, self.name), self.output
+        item_groups, user_groups = (
+            (scope.folder / f"{t}_groups.parquet").read_table() for t in ("item", "user")
+        )
+        trends = Trends.count(
+            context, scope, self.settings.half_life_days, len(user_groups) if self.user_columns else 0
+        )
+        tables = [output.schema.empty_table()]
+        for number, described in enumerate(user_groups.to_pylist()):
+            cut = self.cut(context, described["segment"], described.get("boost_segment", 0))
+            ranked, members = _ranked(item_groups, *trends.ranking(number, cut.allowed))
+            lists, entries = cut.of(ranked)
+            columns = {
+                "rank": places_in_row(lists) + 1,
+                "item_id": context.ratings.items["ids"].take(lists.indices),
+                "score": lists.values,
+            }
+            for (table, _), name in zip(self.settings.by_columns, self.settings.by_names, strict=True):
+                groups, rows = (
+                    (item_groups, members[entries])
+                    if table == "item"
+                    else (user_groups, np.full(len(entries), number))
+                )
+                columns[name] = groups[f"by {name}"].take(rows)
+            tables.append(pa.table(columns).cast(output.schema))
+        output.file(context.run, 0).write_table(pa.concat_tables(tables), ROW_GROUP)
 
 
-def _store(
-    cluster: Cluster,
-    run: Run,
-    output: Output,
-    scope: Scope,
-    settings: TrendingSettings,
-    rules: Rules,
-    now: int,
-) -> None:
-    """An item scores recent * recent / (recent + usual), so a steady seller counts half."""
-    ratings = scope.ratings
-    item_groups, user_groups = ((scope.folder / f"{t}_groups.parquet").read_table() for t in ("item", "user"))
-    by_user = any(table == "user" for table, _ in settings.by_columns)
-
-    def count(block: int) -> Sums:
-        users, guests = ratings.users(block), ratings.guest_events(block)
-        groups = np.concatenate(
-            [users.rows.spread(scope.by_user.read(block)["groups"]), np.full(len(guests.items), -by_user)]
-        )
-        counts = (groups >= 0) & np.concatenate(
-            [users.strengths > 0, ratings.feedback.strength(guests.values) > 0]
-        )
-        items, times = (
-            np.concatenate([users.rows.indices, guests.items]),
-            np.concatenate([users.times, guests.times]),
-        )
-        ages = np.minimum((now - times[counts].astype(float)) / (settings.half_life_days * DAY), 400)
-        places, shape = (groups[counts], items[counts]), (len(user_groups), ratings.item_count)
-        recent, usual = np.exp2(-ages), np.exp2(-ages / _SLOWER) / _SLOWER
-        return Sums(
-            recent=sparse.csr_array((recent, places), shape), usual=sparse.csr_array((usual, places), shape)
-        )
-
-    sums, tables = cluster.total("Counting trends", count, ratings.blocks), [output.schema.empty_table()]
-    members, groups = item_groups["item"].to_numpy(), item_groups["group"].to_numpy()
-    for number, segment in enumerate(user_groups["segment"].to_pylist()):
-        recent, usual = (sums[name][[number]].toarray()[0] for name in ("recent", "usual"))
-        scores = np.where(
-            rules.allowed & scope.allowed(segment), recent**2 / np.maximum(recent + usual, 1e-300), 0
-        )
-        entries = np.flatnonzero((groups >= 0) & (scores[members] > 0))
-        entries = entries[np.lexsort((members[entries], -scores[members[entries]], groups[entries]))]
-        lengths = np.bincount(groups[entries])
-        ranked = Rows(
-            pointers(lengths), members[entries].astype(np.int32), scores[members[entries]].astype(np.float32)
-        )
-        kept = rules.under_cap(ranked, settings.n)
-        ranked, entries = ranked.where(kept), entries[kept]
-        columns = {
-            "rank": ranked.spread(-ranked.indptr[:-1]) + np.arange(1, len(entries) + 1),
-            "score": ranked.values,
-        }
-        columns["item_id"] = ratings.items["ids"].take(ranked.indices)
-        for (table, _), name in zip(settings.by_columns, settings.by_names, strict=True):
-            described, rows = (
-                (item_groups, entries) if table == "item" else (user_groups, np.full(len(entries), number))
-            )
-            columns[name] = described[f"by {name}"].take(rows)
-        tables.append(pa.table(columns).select(output.column_names).cast(output.schema))
-    output.file(run, 0).write_table(pa.concat_tables(tables), ROW_GROUP)
+def _ranked(item_groups: pa.Table, ranking: np.ndarray, scores: np.ndarray) -> tuple[Rows, np.ndarray]:
+    """Split a ranking into a row for each group of items. Also return each entry's row in `item_groups`."""
+    items, groups = item_groups["item"].to_numpy(), item_groups["group"].to_numpy()
+    places = np.full(items.max(initial=0) + 1, -1)
+    places[ranking] = np.arange(len(ranking))
+    members = np.flatnonzero((groups >= 0) & (places[items] >= 0))
+    members = members[np.lexsort((places[items[members]], groups[members]))]
+    indptr, items = pointers(np.bincount(groups[members])), items[members]
+    return Rows(indptr, items.astype(np.int32), scores[places[items]].astype(np.float32)), members
 
 
-def _store_groups(scope: Scope, settings: TrendingSettings, cells: Cells, segments: np.ndarray) -> np.ndarray:
+def _store_groups(
+    scope: Scope, settings: TrendingSettings, cells: Cells, by_user: dict[str, np.ndarray]
+) -> np.ndarray:
     """Store a row for each item and group that it is in, and one for each group of users.
 
     Return each user's.
     """
     setting = f"lists.{scope.name}.by"
     items, users = (
-        pa.table({"item": np.arange(len(cells["item"]))}),
-        pa.table({"user": np.arange(len(segments))}),
+        pa.table({"item": np.arange(cells.count("item"))}),
+        pa.table({"user": np.arange(cells.count("user"))}),
     )
     for (table, column), label in zip(settings.by_columns, settings.by_names, strict=True):
-        text = one_chunk(cells[table][find_column(setting, table, column, cells[table])]).fill_null("")
+        text = cells.column(setting, table, column).cast(pa.string()).fill_null("")
         if table == "user":
             users = users.append_column(f"by {label}", text)
         else:
@@ -195,8 +164,10 @@ def _store_groups(scope: Scope, settings: TrendingSettings, cells: Cells, segmen
         raise InputError(
             f"{setting}: makes {len(firsts):,} groups of users, past the limit of {MAX_SEGMENTS:,}"
         )
-    described = users.take(firsts).append_column("segment", pa.array(segments[firsts])).drop_columns("user")
-    (scope.folder / "user_groups.parquet").write_table(described)
+    described = users.take(firsts)
+    for name, segments in by_user.items():
+        described = described.append_column(name.removesuffix("s"), pa.array(segments[firsts]))
+    (scope.folder / "user_groups.parquet").write_table(described.drop_columns("user"))
     return groups
 
 

@@ -1,31 +1,9 @@
-"""What a reranker is given, and what it answers."""
-
-from __future__ import annotations
+"""What every reranker answers."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 
-import numpy as np
-
-from longtail.dataset.users import Users
-from longtail.kernels.sparse import Rows
+from longtail.outputs.choice import Choice
 from longtail.outputs.places import Lists
-
-
-@dataclass(frozen=True)
-class Choice:
-    """Some users, and what their lists may be chosen from."""
-
-    users: Users
-    allowed: np.ndarray
-    """A flag for each item."""
-    banned: Rows
-    """A sorted row of items for each user."""
-    n: int
-    """The length of the lists."""
-
-    def take(self, rows: np.ndarray) -> Choice:
-        return Choice(self.users.take(rows), self.allowed, self.banned.take(rows), self.n)
 
 
 class Reranker(ABC):
@@ -37,4 +15,4 @@ class Reranker(ABC):
 
     @abstractmethod
     def rerank(self, choice: Choice, candidates: Lists) -> Lists:
-        """Return the candidates in their new order. Any that it adds must be allowed, and not banned."""
+        """Return the candidates in their new order, without gaps. The choice must permit any that it adds."""

@@ -11,8 +11,9 @@ import numpy as np
 
 from longtail.kernels.hashing import uniforms
 from longtail.kernels.sparse import pointers
+from longtail.outputs.choice import Choice
 from longtail.outputs.places import Lists
-from longtail.outputs.rerankers.base import Choice, Reranker
+from longtail.outputs.rerankers.base import Reranker
 
 SAMPLE_USERS = 20_000
 _LEAST_DEPTH = 200

@@ -7,8 +7,9 @@ import numpy as np
 from longtail.dataset.users import Users
 from longtail.kernels.hashing import uniforms
 from longtail.models.base import Model
+from longtail.outputs.choice import Choice
 from longtail.outputs.places import NEW, Lists
-from longtail.outputs.rerankers.base import Choice, Reranker
+from longtail.outputs.rerankers.base import Reranker
 
 
 @dataclass(frozen=True)

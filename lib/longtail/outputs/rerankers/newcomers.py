@@ -6,8 +6,9 @@ import numpy as np
 
 from longtail.kernels.sparse import Rows
 from longtail.kernels.top_n import top_sums
+from longtail.outputs.choice import Choice
 from longtail.outputs.places import POPULAR, Lists
-from longtail.outputs.rerankers.base import Choice, Reranker
+from longtail.outputs.rerankers.base import Reranker
 
 
 @dataclass(frozen=True)

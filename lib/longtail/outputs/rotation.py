@@ -1,4 +1,4 @@
-"""Keeping a list steady while its user does nothing, or rotating what they keep ignoring."""
+"""Resting the items that a user keeps ignoring."""
 
 from __future__ import annotations
 
@@ -8,45 +8,10 @@ import numpy as np
 
 from longtail.dataset.shards import Shards
 from longtail.dataset.users import Users
-from longtail.kernels.hashing import uniforms
 from longtail.kernels.sparse import Rows
 from longtail.outputs.earlier import Earlier
 from longtail.outputs.output import Output
-from longtail.outputs.places import MODEL, Lists
 from longtail.outputs.scope import Scope
-from longtail.outputs.settings import ServeSettings
-from longtail.outputs.user_lists import ListMaker
-
-REFRESH_NIGHTS = 7
-
-
-@dataclass(frozen=True)
-class Steadiness:
-    """Keeps the lists of users who have had no event since an earlier run."""
-
-    earlier: Earlier
-    turn: int | None
-    """Quiet users take turns, so that each list is made again within REFRESH_NIGHTS.
-
-    None is the turn of all.
-    """
-
-    def quiet_lists(self, users: Users, output: Output, serve: ServeSettings) -> Lists:
-        """Return the earlier list of each quiet user, and an empty one for the others."""
-        lists = self.earlier.lists_of(users, output, serve.n, serve.reasons)
-        lists.items[self.earlier.responses(users).lengths > 0] = -1
-        return lists
-
-    def can_stay(self, users: Users, lists: Lists, maker: ListMaker, banned: Rows) -> np.ndarray:
-        """Return whose list needs no work tonight: it is all the model's, and still within the rules."""
-        if self.turn is None:
-            return np.zeros(len(users), bool)
-        items, rules = lists.items, maker.rules
-        is_sound = (items >= 0) & (lists.origins == MODEL) & rules.allowed[items]
-        is_sound &= ~banned.holds(items, users.ratings.item_count)
-        is_sound[items >= 0] &= rules.under_cap(Rows.from_lists(items, lists.scores), maker.serve.n)
-        is_due = (uniforms(users.keys, REFRESH_NIGHTS) * REFRESH_NIGHTS).astype(int) == self.turn
-        return np.asarray(is_sound.all(axis=1) & ~is_due & (maker.new_places(users) == 0))
 
 
 @dataclass(frozen=True)
@@ -58,7 +23,6 @@ class Rotation:
 
     scope: Scope
     output: Output
-    n: int
     after_nights: int
     rest_nights: int
     earlier: Earlier | None
@@ -77,10 +41,14 @@ class Rotation:
             stored = self._counts(Scope(self.earlier.ratings, self.scope.name))
             counts = self.earlier.rows_for(users, stored.rows) if stored.folder.exists() else counts
             if self.is_new_night:
-                items = self.earlier.lists_of(users, self.output, self.n).items
-                offered = Rows.from_lists(items, np.ones(items.shape))
+                offered = self.earlier.lists_of(users, self.output)
                 counts = self._advanced(counts, offered, self.earlier.responses(users))
         self._counts(self.scope).write(users.block, **counts._asdict())
+        return counts.where(counts.values < 0)
+
+    def rested(self, users: Users) -> Rows:
+        """Return the items that were resting when the run's lists were made."""
+        counts = self._counts(self.scope).rows(users.block).take(users.places)
         return counts.where(counts.values < 0)
 
     def _advanced(self, counts: Rows, offered: Rows, responses: Rows) -> Rows:
