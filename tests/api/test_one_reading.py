@@ -60,3 +60,16 @@ def test_a_lake_gives_its_named_lists(shop):
 def test_pickling_is_refused_at_once():
     with pytest.raises(pickle.PicklingError, match=r"model\.save"):
         pickle.dumps(longtail.fit(CASES / "events.csv", "popular"))
+
+
+def test_a_lake_keeps_its_reading_over_a_night_too_short_to_show_it(shop):
+    header, *rows = (CASES / "line-id-as-item.csv").read_text().splitlines()
+    (shop.folder / "first.csv").write_text("\n".join([header, *rows[:-2]]))
+    (shop.folder / "second.csv").write_text("\n".join([header, *rows[-2:]]))
+    shop(f"run first.csv {QUICK}")
+    assert 'item_column = "item_id"' in shop("check second.csv", out=None).out
+    assert 'item_column = "product_id"' in shop("check second.csv").out
+    shop(f"run second.csv {QUICK}")
+    assert shop.deliveries() == ["accepted"] * 2
+    titles = pd.read_parquet(shop.lake.live / "titles.parquet")
+    assert set(titles["item_id"]) == {row.split(",")[4] for row in rows}

@@ -71,3 +71,9 @@ def test_a_column_that_was_blank_or_absent_may_get_a_role(night):
     assert night("user,item,Date Rated\n1,1,2024-03-01\n")[0]["timestamp"] == 1_709_251_200_000
     night("user,item,quantity\n1,1,2\n")
     assert night("user,item,quantity,event\n1,1,2,view\n")[0]["event"] == "view"
+
+
+def test_an_export_that_loses_its_user_column_is_not_taken_for_guests(night):
+    night("order_id,user_id,sku\n1,ann,tea\n")
+    with pytest.raises(InputError, match="lacks the user column"):
+        night("order_id,sku\n2,jam\n")

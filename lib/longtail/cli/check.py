@@ -17,16 +17,22 @@ def check(
     ratings: Annotated[list[str], typer.Argument(help="Files, folders, globs, table:NAME or sql:QUERY.")],
     items: Items = None,
     users: Users = None,
+    out: Annotated[
+        str | None, typer.Option("--out", metavar="LAKE", help="Read each layout as this lake does.")
+    ] = None,
     conf: Conf = None,
     assignments: Set = None,
 ) -> None:
     """Say how the ratings, items and users will be read, and what is wrong with them."""
     from longtail.compute.session import spark_cluster
     from longtail.config import load_config
+    from longtail.history.ledger import Ledger
+    from longtail.lake.runs import Lake
     from longtail.pipeline.check import check_inputs
 
     config = load_config(conf or [], assignments or [])
-    report = check_inputs(ratings, items, users, config, spark_cluster(config.spark))
+    kept = Ledger.load(Lake.at(out).history).readings if out else []
+    report = check_inputs(ratings, items, users, config, spark_cluster(config.spark), kept)
     print(*map(printable, report.lines), sep="\n")
     if report.pins:
         print("\n# To pin this reading, paste these lines into the conf file.")

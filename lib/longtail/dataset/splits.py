@@ -111,7 +111,7 @@ def _settled(
         )
     if settings.method != "auto":
         return settings
-    if not ratings.has_time:
+    if not (ratings.has_time and ratings.count):
         return settings.model_copy(update={"method": "random"})
 
     def count_returning(cluster: Cluster) -> int:

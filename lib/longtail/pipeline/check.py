@@ -76,6 +76,9 @@ def check_inputs(
         if len(files) > _FILES_DESCRIBED:
             report.add("files", f"{len(files):,} in all")
         events = _examine(files, config.input, report)
+        # One night of a lake may hold only guests or only returns. Its first night may not.
+        if not kept:
+            _refuse_useless(files[0].name, events, config.input)
     with report.noting_problems():
         if items:
             _attributes("item", items, events, config, cluster, report)
@@ -163,9 +166,17 @@ def _examine(files: list[InputFile], settings: InputSettings, report: CheckRepor
         )
     if not len(good):
         raise InputError(f"{files[0].name}: has no usable ratings")
-    refuse_weightless(files[0].name, compact(good["event"]).dictionary.to_pylist(), settings)
     report.pins = pinned_settings([file.layout for file in files if file.layout], feedback, settings)
     return good
+
+
+def _refuse_useless(source: str, events: pa.Table, settings: InputSettings) -> None:
+    refuse_weightless(source, compact(events["event"]).dictionary.to_pylist(), settings)
+    if not len(_distinct(events, "user_id")) and not len(_distinct(events, "order_id")):
+        raise InputError(
+            f"{source}: has only guests' rows and no orders; "
+            "set input.user_column, input.session_column or input.order_column"
+        )
 
 
 def _distinct(events: pa.Table, column: str) -> pa.Array:

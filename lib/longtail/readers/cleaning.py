@@ -16,7 +16,8 @@ from longtail.readers.formats.delimited import Delimited
 from longtail.readers.formats.table import Batch, Span, as_text
 from longtail.readers.ids import check_length, encode_ids, ids_matching, without_point
 from longtail.readers.infer.item_lists import split_items
-from longtail.readers.infer.layout import Layout, Long, Wide, blaming
+from longtail.readers.infer.layout import Layout, Wide, blaming
+from longtail.readers.infer.long import Long
 from longtail.readers.infer.names import TOTALS
 from longtail.readers.infer.numbers import parse_amounts, parse_numbers
 from longtail.readers.infer.times import UNREADABLE, parse_times, with_clock

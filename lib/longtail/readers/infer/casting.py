@@ -1,4 +1,7 @@
-"""A casting gives the columns of one file their roles. Names propose columns, and their shapes decide."""
+"""A casting gives the columns of one file their roles.
+
+Names propose columns. The best name gets the role, unless its data contradicts that and a rival's does not.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -64,6 +67,11 @@ class Casting:
         codes = self.sample.codes(basket)
         return codes if basket is None else paired(codes, self.sample.codes(self.roles.get("user")))
 
+    def holds_names(self, column: int) -> bool:
+        """Return whether a column holds what people read, such as titles, and not ids."""
+        is_called_so = self.is_named(column, r"(?!user)\w*(?:name|title)")
+        return is_called_so or self.sample.share(column, r".*\w \w.*") > 0.5
+
     def may_hold_ids(self, column: int) -> bool:
         """Return whether a column that no name proposes is free of dates, amounts, links and sentences."""
         return (
@@ -73,3 +81,8 @@ class Casting:
             and self.sample.share(column, r".?-?\d+[.,]\d*[1-9]\d*|\d+([-/.])\d+\1\d+.*|\d+:\d\d.*|\w+://.*")
             < 0.1
         )
+
+
+def best(ranks: Sequence[list[int]], is_sound: Callable[[int], bool]) -> list[int]:
+    """Return the sound columns of the first rank that has any, or else the first rank."""
+    return next(filter(None, (list(filter(is_sound, rank)) for rank in ranks)), ranks[0])

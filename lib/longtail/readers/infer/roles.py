@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from longtail.errors import InputError
 from longtail.readers.formats.table import Row
-from longtail.readers.infer import id_columns, names, time_columns, value_columns
+from longtail.readers.infer import item_column, names, order_column, time_columns, user_column, value_columns
 from longtail.readers.infer.casting import Casting, Roles
 from longtail.readers.infer.doubts import Doubt, Doubts
 from longtail.readers.infer.numbers import filled, is_numeric
@@ -49,9 +49,9 @@ def find_roles(
     else:
         cast = _by_position(Casting(header, sample, settings))
     if any(cast.header):
-        id_columns.ask_about_ids(cast)
+        _ask_about_ids(cast)
     if "item" in cast.roles and "user" in cast.roles:
-        id_columns.doubt_placeholder(cast)
+        user_column.doubt_placeholder(cast)
         value_columns.ask_about_values(cast)
     value = cast.roles.get("value")
     # In a log of events that are all ratings, the event's value is the rating.
@@ -63,6 +63,30 @@ def find_roles(
             cast.header = [*cast.header[: stars[0]], "rating", *cast.header[stars[0] + 1 :]]
             cast.roles["value"] = stars[0]
     return cast
+
+
+def _ask_about_ids(cast: Casting) -> None:
+    """Ask about a user, an item or an order that no name proposes. Orders alone are guests' orders."""
+    if "user" not in cast.roles and "item" in cast.roles and cast.roles.get("order") is not None:
+        user_column.ask_about_customers(cast)
+    elif missing := [role for role in ("user", "item") if role not in cast.roles]:
+        told = " and ".join(f"input.{role}_column=NAME" for role in missing)
+        likely = (
+            user_column.likely_users(cast)
+            if missing == ["user"]
+            else item_column.likely_items(cast) or item_column.likely_titles(cast)
+        )
+        cast.ask(
+            f"found no {' column and no '.join(missing)} column among {names.listed(cast.header)}",
+            missing[0],
+            likely if len(missing) == len(likely) == 1 else [],
+            f"{told}, or input.layout=users_by_items if each item has a column",
+        )
+    elif (user := cast.roles["user"]) is not None:
+        if not (cast.settings.user_column or cast.settings.session_column):
+            user_column.doubt_user(cast, user)
+        if "order" not in cast.roles:
+            order_column.ask_about_orders(cast, user)
 
 
 def _by_name(
@@ -80,12 +104,12 @@ def _by_name(
     if kept:
         _follow(cast, kept)
     # Each step leaves alone a role that is given, and uses the roles that the steps before it found.
-    id_columns.choose_user(cast)
+    user_column.choose_user(cast)
     value_columns.choose_value(cast)
     time_columns.choose_time(cast)
-    id_columns.choose_order(cast)
-    id_columns.choose_item(cast)
-    id_columns.choose_title(cast)
+    order_column.choose_order(cast)
+    item_column.choose_item(cast)
+    item_column.choose_title(cast)
     value_columns.choose_amounts(cast)
     time_columns.complete_time(cast)
     return cast
@@ -156,8 +180,8 @@ def _by_position(cast: Casting) -> Casting:
         )
     cast.roles = {"user": 0, "item": 1}
     cast.roles |= dict(zip(["value"], values, strict=False)) | dict(zip(["time"], times, strict=False))
-    fault = "looks like stars" if id_columns.looks_like_stars(cast, 1) else id_columns.item_fault(cast, 1)
-    if fault and fault not in (id_columns.FEW, id_columns.COUNTER):
+    fault = "looks like stars" if item_column.looks_like_stars(cast, 1) else item_column.item_fault(cast, 1)
+    if fault and fault not in (item_column.FEW, item_column.COUNTER):
         raise Doubt(f"the item column, column 2, {fault}", _columns_by_shape(cast), _NAME_THEM)
     if sample.rows >= ENOUGH_ROWS and _is_swapped(sample, 0, 1):
         cause = f"column 1 looks like items ({cells[0][0]!r}) and column 2 like users ({cells[1][0]!r})"
