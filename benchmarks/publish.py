@@ -31,7 +31,7 @@ from longtail.outputs.output import RECOMMENDATIONS, UNKNOWN_USER
 from longtail.stores import text
 from longtail.stores.joining import join
 from longtail.stores.ownership import Owner
-from longtail.stores.postgres_schema import column_definitions
+from longtail.stores.postgres.views import TYPES
 from longtail.stores.publication import Publication
 from longtail.stores.registry import open_store
 from longtail.stores.settings import FilesSettings, PostgresSettings, RedisSettings, StoreSettings
@@ -81,7 +81,8 @@ def postgres_contest(lists: pa.Table, folder: Path) -> Iterator[Contest]:
     """Compare with `psql`, which creates a table, copies a CSV file and indexes it in one transaction."""
     rows = folder / "rows.csv"
     csv.write_csv(with_reasons_as_text(lists, '{"', '"}'), rows)
-    columns = ", ".join(column.as_string() for column in column_definitions(RECOMMENDATIONS).values())
+    columns = ", ".join(f"{name} {TYPES[kind]}" for name, kind in RECOMMENDATIONS.columns)
+    columns = columns.replace("user_id text", 'user_id text COLLATE "C"')
     steps = [
         f"CREATE TABLE plain ({columns})",
         f"\\copy plain FROM '{rows}' (FORMAT csv, HEADER, FREEZE)",

@@ -10,6 +10,7 @@ import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psycopg
 import pytest
@@ -52,10 +53,10 @@ def _serving(command, folder, connect, **options):
 
 
 @contextmanager
-def postgres_server(*settings):
-    port, password = free_port(), secrets.token_hex(8)
+def _postgres(create, password, settings):
+    """Run a command that makes the folder `data`, and serve that."""
+    port = free_port()
     url = f"postgresql://tester:{password}@127.0.0.1:{port}/postgres"
-    initdb = program("initdb").resolve()
     with tempfile.TemporaryDirectory(prefix="longtail-postgres-") as name:
         folder = Path(name)
         (folder / "password").write_text(password)
@@ -63,13 +64,34 @@ def postgres_server(*settings):
         account = {"user": "nobody"} if os.geteuid() == 0 else {}
         if account:
             shutil.chown(folder, **account)
-        create = [initdb, "-D", "data", "-U", "tester", "--pwfile=password", "--auth=scram-sha-256"]
-        create += ["--encoding=UTF8", "--no-locale", "--no-sync"]
-        subprocess.run(create, cwd=folder, check=True, stdout=subprocess.DEVNULL, **account)
-        serve = [initdb.with_name("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", str(port), "-k", ""]
+        tool = program("initdb").resolve().with_name
+        subprocess.run(
+            [tool(create[0]), *create[1:]], cwd=folder, check=True, stdout=subprocess.DEVNULL, **account
+        )
+        serve = [tool("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", str(port), "-k", ""]
         serve += [f"--{setting}" for setting in settings]
         with _serving(serve, folder, lambda: psycopg.connect(url).close(), **account):
             yield url
+
+
+def postgres_server(*settings):
+    create = "initdb -D data -U tester --pwfile=password --auth=scram-sha-256 --encoding=UTF8"
+    return _postgres([*create.split(), "--no-locale", "--no-sync"], secrets.token_hex(8), settings)
+
+
+def postgres_replica(url, *settings):
+    """Return a streaming replica of one of these servers."""
+    create = [
+        "pg_basebackup",
+        "-D",
+        "data",
+        "-d",
+        url,
+        "--write-recovery-conf",
+        "--checkpoint=fast",
+        "--no-sync",
+    ]
+    return _postgres(create, urlsplit(url).password, settings)
 
 
 @contextmanager

@@ -64,8 +64,8 @@ def named_list(name, key, *columns):
     return Output(name=name, key=key, columns=typed, path=f"lists/{name}")
 
 
-def write_run(folder, run, lists=None, similar=None, titles=None, named=None):
-    """Write row groups of seven rows, so that lists straddle them. `named` maps outputs to their lists."""
+def write_run(folder, run, lists=None, similar=None, titles=None, named=None, rows_per_group=7):
+    """Write small row groups, so that lists straddle them. `named` maps outputs to their lists."""
     root = Location.parse(folder / "runs" / run)
     lists = dict.fromkeys(USERS, list_of(run)) if lists is None else lists
     similar = {"seed": neighbors_of(run)} if similar is None else similar
@@ -79,6 +79,6 @@ def write_run(folder, run, lists=None, similar=None, titles=None, named=None):
     for output, groups in contents.items():
         rows = [(*key, rank, *row) for key, group in groups.items() for rank, row in enumerate(group, 1)]
         records = [dict(zip(output.column_names, row, strict=True)) for row in rows]
-        (root / output.name).write_table(pa.Table.from_pylist(records, output.schema), row_group_size=7)
+        (root / output.name).write_table(pa.Table.from_pylist(records, output.schema), rows_per_group)
     (root / "titles").write_table(pa.table({"item_id": list(titles), "title": list(titles.values())}))
     return Publication(run, OWNER, {output: (root / output.name,) for output in contents}, root / "titles")

@@ -5,6 +5,8 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import date
 
 import pytest
 
@@ -184,3 +186,11 @@ def test_of_publishers_at_once_one_is_served_whole(reader, tmp_path):
         succeeded = set(pool.map(publish, [write_run(tmp_path, run) for run in "abc"])) - {None}
     assert reader.store.live_run() in succeeded
     assert_serves(reader, reader.store.live_run())
+
+
+def test_a_list_may_have_a_date(reader, tmp_path):
+    again = named_list("again", ("user_id",), "item_id")
+    again = replace(again, columns=(*again.columns, ("due", "date")))
+    lists = {("u1",): [("a", 1, date(2024, 2, 29)), ("b", 0.5, None)]}
+    reader.store.publish(ThreeSlots(), write_run(tmp_path, "monday", named={again: lists}))
+    assert [str(due or "") for _, _, due in reader.named(again, "u1")] == ["2024-02-29", ""]

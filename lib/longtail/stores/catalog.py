@@ -21,7 +21,7 @@ from longtail.stores.publication import Publication
 from longtail.stores.settings import CatalogSettings, FilesSettings
 from longtail.stores.tables import COMMENT
 
-_TYPES = {"text": "string", "integer": "int", "real": "float", "text list": "array<string>"}
+_TYPES = {"text": "string", "integer": "int", "real": "float", "date": "date", "text list": "array<string>"}
 
 
 class CatalogStore(FilesStore):

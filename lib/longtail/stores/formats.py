@@ -30,7 +30,7 @@ def write_batches(batches: Iterable[pa.RecordBatch], file: pa.NativeFile, settin
         if settings.format == "csv":
             if number == 0:
                 file.write(_csv_header(batch.column_names))
-            file.write(text.csv_rows(batch, text.json_array))
+            file.write(text.csv_rows(batch))
         else:
             file.write(bytes_of(join(*text.json_object(batch), "\n")))
 

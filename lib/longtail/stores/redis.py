@@ -8,9 +8,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import pairwise
 
-import numpy as np
 import pyarrow as pa
 import redis
 from redis.typing import EncodableT
@@ -20,7 +18,7 @@ from longtail.errors import InputError
 from longtail.outputs.output import RECOMMENDATIONS, SIMILAR_ITEMS, Output
 from longtail.stores import text
 from longtail.stores.credentials import Server
-from longtail.stores.joining import TextPart, bytes_of, join, offsets_of
+from longtail.stores.joining import TextPart, join
 from longtail.stores.ownership import Owner
 from longtail.stores.publication import Publication
 from longtail.stores.settings import RedisSettings
@@ -199,8 +197,6 @@ def _fields_and_values(output: Output, batch: pa.RecordBatch) -> dict[EncodableT
     for name in output.key:
         values = batch[name].filter(starts)
         field += [":", text.replace(values, {"%": "%25", ":": "%3A"}) if len(output.key) > 1 else values]
-    entries = join(*text.json_object(batch.drop_columns(["rank", *output.key])), ",")
-    # A list's entries already lie end to end, each followed by a comma.
-    content, bounds = bytes(bytes_of(entries)), offsets_of(entries)[np.append(starts, True)].tolist()
-    arrays = [b"[%b]" % content[start : end - 1] for start, end in pairwise(bounds)]
-    return dict(zip(join(*field).cast(pa.binary()).to_pylist(), arrays, strict=True))
+    entries = text.json_lists(batch.drop_columns(["rank", *output.key]), starts)
+    fields, values = (texts.cast(pa.binary()).to_pylist() for texts in (join(*field), entries))
+    return dict(zip(fields, values, strict=True))

@@ -14,7 +14,7 @@ _BUILT_IN = {
     "delta": "longtail.stores.delta:DeltaStore",
     "iceberg": "longtail.stores.iceberg:IcebergStore",
     "files": "longtail.stores.files:FilesStore",
-    "postgres": "longtail.stores.postgres:PostgresStore",
+    "postgres": "longtail.stores.postgres.store:PostgresStore",
     "redis": "longtail.stores.redis:RedisStore",
 }
 

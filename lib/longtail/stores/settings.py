@@ -65,7 +65,7 @@ class ServerSettings(BaseStoreSettings):
 
 
 class PostgresSettings(ServerSettings):
-    """The lists go to tables in PostgreSQL."""
+    """The lists go to PostgreSQL, where each is a view."""
 
     schemes = ("postgresql", "postgres")
 
@@ -74,9 +74,9 @@ class PostgresSettings(ServerSettings):
     url_env: VariableName = "LONGTAIL_POSTGRES_URL"
     """The environment variable that holds `postgresql://USER:PASSWORD@HOST:PORT/DATABASE`."""
     schema_name: str = "longtail"
-    """The schema of the tables, created if it is missing. Give each lake its own."""
+    """The schema of the views, created if it is missing. Give each lake its own."""
     switch_timeout: float = Field(600, gt=0)
-    """Seconds to keep trying the switch while readers' open transactions hold the tables."""
+    """Seconds to keep trying to give a view new columns while readers' open transactions hold it."""
 
     @field_validator("schema_name")
     @classmethod

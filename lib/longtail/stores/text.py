@@ -5,14 +5,13 @@ which makes them several times slower than joining columns of text.
 """
 
 import json
-from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from longtail.stores.joining import TextPart, bytes_of, join
+from longtail.stores.joining import TextPart, bytes_of, join, offsets_of
 
 _CSV_OPTIONS = csv.WriteOptions(include_header=False, batch_size=8192)
 
@@ -36,55 +35,59 @@ def json_object(batch: pa.RecordBatch) -> list[TextPart]:
 
 def json_array(lists: pa.ListArray) -> pa.StringArray:
     """Return each list of strings as text such as `["a","b"]`."""
-    return join(*_quoted_list(lists, "[]", _escape_json))
+    return join(*_json_strings(lists))
 
 
-def postgres_array(lists: pa.ListArray) -> pa.StringArray:
-    """Return each list of strings as text such as `{"a","b"}`."""
-    return join(*_quoted_list(lists, "{}", _escape_quotes))
+def json_lists(batch: pa.RecordBatch, starts: np.ndarray) -> pa.StringArray:
+    """Return each list as a JSON array of its rows. `starts` is true at the first row of each."""
+    opening = pc.if_else(starts, "[", ",")
+    rows = join(opening, *json_object(batch), _sign_where(np.append(starts[1:], True), "]"))
+    # A list's rows already lie end to end.
+    bounds = offsets_of(rows)[np.append(starts, True)]
+    return pa.StringArray.from_buffers(len(bounds) - 1, pa.py_buffer(bounds), rows.buffers()[2])
 
 
-def csv_rows(batch: pa.RecordBatch, as_text: Callable[[pa.ListArray], pa.StringArray]) -> pa.Buffer:
-    """Return CSV without a header. Every string is quoted, and `as_text` makes a list into one field."""
-    columns = [as_text(column) if pa.types.is_list(column.type) else column for column in batch.columns]
+def csv_rows(batch: pa.RecordBatch) -> pa.Buffer:
+    """Return CSV without a header. Every string is quoted, and a list is a JSON array."""
+    columns = [json_array(column) if pa.types.is_list(column.type) else column for column in batch.columns]
     sink = pa.BufferOutputStream()
     csv.write_csv(pa.record_batch(columns, batch.column_names), sink, _CSV_OPTIONS)
     return sink.getvalue()
 
 
-def _escape_quotes(texts: pa.StringArray) -> pa.StringArray:
+def escape_quotes(texts: pa.StringArray) -> pa.StringArray:
     return replace(texts, {"\\": "\\\\", '"': '\\"'})
 
 
 def _escape_json(texts: pa.StringArray) -> pa.StringArray:
     codes = np.frombuffer(bytes_of(texts), np.uint8)
     controls = map(chr, np.unique(codes[codes < ord(" ")]))
-    return replace(_escape_quotes(texts), {control: json.dumps(control)[1:-1] for control in controls})
+    return replace(escape_quotes(texts), {control: json.dumps(control)[1:-1] for control in controls})
 
 
-def _quoted_list(
-    lists: pa.ListArray, brackets: str, escape: Callable[[pa.Array], pa.Array]
-) -> list[TextPart]:
+def _json_strings(lists: pa.ListArray) -> list[TextPart]:
     offsets = np.asarray(lists.offsets)
-    inside = pc.binary_join(pa.ListArray.from_arrays(offsets - offsets[0], escape(lists.flatten())), '","')
-    quote = _quote_where(np.diff(offsets) > 0)
-    return [brackets[0], quote, inside, quote, brackets[1]]
+    escaped = pa.ListArray.from_arrays(offsets - offsets[0], _escape_json(lists.flatten()))
+    quote = _sign_where(np.diff(offsets) > 0, '"')
+    return ["[", quote, pc.binary_join(escaped, '","'), quote, "]"]
 
 
 def _json_value(column: pa.Array) -> list[TextPart]:
     if pa.types.is_list(column.type):
-        return _quoted_list(column, "[]", _escape_json)
-    if pa.types.is_string(column.type):
-        quote = _quote_where(np.asarray(column.is_valid()))
-        return [quote, _escape_json(column).fill_null("null"), quote]
+        return _json_strings(column)
+    if pa.types.is_string(column.type) or pa.types.is_date(column.type):
+        quote = _sign_where(np.asarray(column.is_valid()), '"')
+        return [quote, _escape_json(column.cast(pa.string())).fill_null("null"), quote]
     if not pc.all(finite := pc.is_finite(column)).as_py():
         column = pc.if_else(finite, column, None)
     return [column.cast(pa.string()).fill_null("null")]
 
 
-def _quote_where(rows: np.ndarray) -> TextPart:
-    """Return a quotation mark for the chosen rows, and nothing for the others."""
+def _sign_where(rows: np.ndarray, sign: str) -> TextPart:
+    """Return a one-byte sign for the chosen rows, and nothing for the others."""
     if rows.all():
-        return '"'
+        return sign
     offsets = np.append(0, np.cumsum(rows)).astype(np.int32)
-    return pa.StringArray.from_buffers(len(rows), pa.py_buffer(offsets), pa.py_buffer(b'"' * len(rows)))
+    return pa.StringArray.from_buffers(
+        len(rows), pa.py_buffer(offsets), pa.py_buffer(sign.encode() * len(rows))
+    )

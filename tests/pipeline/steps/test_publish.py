@@ -147,7 +147,7 @@ def test_a_copy_is_refused_and_a_moved_lake_is_told_once(shop, stores):
 def test_a_store_of_format_1_is_adopted_only_by_the_lake_that_wrote_it(shop, stores):
     shop.night(1, CONF)
     database, cache, export = stores
-    database.connection.execute("COMMENT ON COLUMN longtail.live_run.run IS NULL")
+    database.connection.execute("UPDATE longtail._state SET owned_by = NULL")
     cache.client.hdel(f"{cache.settings.prefix}:current", "owned_by")
     for file in [export.path / "current.json", *Path("lake/stores").iterdir()]:
         record = json.loads(file.read_text())
