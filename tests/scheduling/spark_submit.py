@@ -1,4 +1,4 @@
-"""Stands in for a spark-submit that always exits 0, as on a cluster. BEHAVIOUR says what the job did."""
+"""Stands in for spark-submit on a cluster, which exits 0 if its job fails. BEHAVIOUR says what the job did."""
 
 import json
 import os
@@ -26,17 +26,20 @@ if behaviour == "hang":
 failures = {
     ("bad input", "ingest"): (2, "no usable ratings"),
     ("outage", "ingest"): (1, "disk is away"),
-    ("held", "ingest"): (3, "the delivery is held"),
+    ("held", "gate"): (3, "the delivery is held"),
     ("refused", "gate"): (3, "the gate refused"),
     ("store outage", "publish"): (1, "store shop is away"),
     ("store outage", "rollback"): (1, "store shop is away"),
 }
 code, message = failures.get((behaviour, step), (0, None))
+goes_on = not code or behaviour == "held"
+receipt = {"run": run if goes_on else None, "exit_code": code, "message": message}
 files = {}
-if behaviour != "nothing":
-    files[f"receipts/{flags['--receipt']}.json"] = {"run": run, "exit_code": code, "message": message}
-if behaviour not in ("nothing", "receipt alone") and not code:
-    files[f"runs/{run}/steps/{step}.json"] = {"seconds": 1}
+if behaviour not in ("nothing", "crash"):
+    files[f"receipts/{flags['--receipt']}.json"] = receipt
+if behaviour not in ("nothing", "receipt alone") and goes_on:
+    alerts = [{"subject": "deliveries", "message": message}] if code else []
+    files[f"runs/{run}/steps/{step}.json"] = {"seconds": 1, "alerts": alerts}
 if (behaviour, step) in [("success", "gate"), ("stale store", "gate"), ("rollback", "rollback")]:
     files["current.json"] = {"format": 2, "run": run, "path": f"runs/{run}"}
 if behaviour == "stale store":
@@ -44,3 +47,5 @@ if behaviour == "stale store":
 for name, record in files.items():
     (lake / name).parent.mkdir(parents=True, exist_ok=True)
     (lake / name).write_text(json.dumps(record))
+if behaviour == "crash":
+    sys.exit(f"Parsed arguments: {arguments[-1]}")

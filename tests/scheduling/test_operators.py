@@ -1,6 +1,7 @@
 """Real Airflow and its Spark provider, set for YARN's cluster mode, over a scripted spark-submit."""
 
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -17,7 +18,8 @@ from longtail.scheduling.dags import Project, nightly_dag, rollback_dag, tuning_
 
 HOME = Path(__file__).parents[1]
 packed = {"archives": "env.tar.gz#env", "conf": {"spark.pyspark.python": "./env/bin/python"}}
-places = {"ratings": "table:ratings", "users": "table:customers", "lake": HOME / "lake"}
+query = "sql:SELECT * FROM remote('jdbc:db://me:hunter2@db', password='x')\\nWHERE token = 'hunter3'"
+places = {"ratings": ["table:ratings", query], "users": "table:customers", "lake": HOME / "lake"}
 project = Project(**places, conf=HOME / "shop.toml", spark=packed)
 nightly = nightly_dag(project, default_args={"retries": 1, "retry_delay": timedelta(0)})
 tuning = tuning_dag(project)
@@ -35,12 +37,13 @@ NIGHTS = {
     "backfill": {"day": "2024-03-05"},
     "tuning": {"day": "2024-03-06", "dag": "longtail_tuning"},
     "spark setting": {"day": "2024-03-07", "params": {"settings": ["spark.master=local"]}},
-    "held": {"day": "2024-03-08"},
+    "held": {"day": "2024-03-08", "marked": "similarities|train|evaluate|recommend"},
     "refused": {"day": "2024-03-09", "marked": "similarities|train|evaluate|recommend"},
     "store outage": {"day": "2024-03-10", "marked": "similarities|train|evaluate|recommend"},
     "stale store": {"day": "2024-03-11", "marked": "similarities|train|evaluate|recommend"},
     "rollback": {"day": "2024-03-12", "dag": "longtail_rollback", "params": {"run": "2024-03-05"}},
     "rollback flag": {"day": "2024-03-13", "dag": "longtail_rollback", "params": {"run": "--help"}},
+    "crash": {"day": "2024-03-15", "marked": "cleanup"},
     "hang": {"day": "2024-03-14", "dag": "impatient_tuning"},
 }
 
@@ -128,12 +131,32 @@ def test_a_driver_on_the_worker_does_not_look_for_the_packed_python(nights):
 
 @pytest.mark.parametrize(
     ("behaviour", "task", "tries"),
-    [("held", "ingest", 1), ("refused", "gate", 1), ("store outage", "publish_shop", 2)],
+    [("refused", "gate", 1), ("store outage", "publish_shop", 2)],
 )
 def test_a_failed_night_is_cleaned_up_and_stays_red(nights, behaviour, task, tries):
     night = nights[behaviour]
     assert (night["tasks"][task], night["tries"][task]) == ("failed", tries)
     assert (night["state"], night["tasks"]["cleanup"], night["announced"]) == ("failed", "success", [])
+
+
+def test_a_night_that_left_something_out_is_published_and_then_turns_red(nights, airflow):
+    night = nights["held"]
+    assert [night["tasks"][task] for task in ("gate", "publish_shop", "alert")] == [
+        "success",
+        "success",
+        "failed",
+    ]
+    assert night["state"] == "failed" and "alert failed for good: the delivery is held" in airflow.output
+
+
+def test_a_query_reaches_its_job_but_no_log_or_error(nights, airflow):
+    assert "hunter2" in nights["crash"]["calls"]["ingest"]["arguments"][-1]
+    assert re.search(r"failed for good: Cannot execute: .* sql:[0-9a-f]{12}", airflow.output)
+    assert "hunter" not in airflow.output
+
+
+def test_the_stores_assets_are_updated_with_the_lists(nights):
+    assert nights["success"]["updated"] == ["longtail_lists", "longtail_store_shop"]
 
 
 def test_a_known_store_without_a_task_fails_the_night(nights, airflow):
@@ -186,15 +209,17 @@ print(json.dumps({{
     parsed = json.loads(airflow.python("-c", program).splitlines()[-1])
     assert parsed["heavy"] == []
     assert parsed["active"] == [1, 1, 1, 1]
-    assert parsed["limits"] == [[2, 4 * 3600]] * 9
+    assert parsed["limits"] == [[2, 4 * 3600]] * 11
     assert parsed["after"] == {
         "wait_for_input": [],
-        "ingest": ["wait_for_input"],
+        "wait_for_turn": ["wait_for_input"],
+        "ingest": ["wait_for_turn"],
         "similarities": ["ingest"],
         "train": ["ingest"],
         "evaluate": ["similarities", "train"],
         "recommend": ["evaluate"],
         "gate": ["recommend"],
         "announce": ["gate"],
+        "alert": ["gate"],
         "cleanup": ["gate"],
     }

@@ -20,6 +20,13 @@ class Disk(Storage):
     def __init__(self) -> None:
         super().__init__(fs.LocalFileSystem(), "")
 
+    def list_folder(self, path: str, recursive: bool = False) -> list[fs.FileInfo]:
+        try:
+            return super().list_folder(path, recursive)
+        except NotADirectoryError:
+            # Nothing is inside a file, as on an object store.
+            return []
+
     def open(self, path: str) -> pa.NativeFile:
         return pa.memory_map(path)
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from airflow.sdk import (
     DAG,
-    Asset,
     Context,
     CronDataIntervalTimetable,
     CronTriggerTimetable,
@@ -17,6 +16,7 @@ from airflow.sdk import (
 )
 
 from longtail.pipeline.steps.table import stages
+from longtail.scheduling.assets import input_assets, lists_asset, store_assets
 from longtail.scheduling.live_lists import AgeOperator, AlertOperator, AnnounceOperator
 from longtail.scheduling.operators import (
     CleanupOperator,
@@ -26,15 +26,10 @@ from longtail.scheduling.operators import (
     StepOperator,
 )
 from longtail.scheduling.project import Project
-from longtail.scheduling.sensor import InputSensor
+from longtail.scheduling.sensors import InputSensor, TurnSensor
 
 __all__ = ["Project", "freshness_dag", "lists_asset", "nightly_dag", "rollback_dag", "tuning_dag"]
 Callback = Callable[[Context], None]
-
-
-def lists_asset(project: Project) -> Asset:
-    """Return the asset that is updated once a run is live in the lake and in every store."""
-    return Asset(name=f"{project.name}_lists")
 
 
 def log_failure(context: Context) -> None:
@@ -47,7 +42,7 @@ def log_failure(context: Context) -> None:
 
 def nightly_dag(
     project: Project,
-    schedule: str | None = "0 2 * * *",
+    schedule: Any = "0 2 * * *",
     *,
     wait: timedelta = timedelta(hours=6),
     marker: str | None = None,
@@ -56,13 +51,13 @@ def nightly_dag(
 ) -> DAG:
     """Return the DAG that refreshes the lists.
 
-    `schedule` is cron in UTC, and a run's logical date is the day before it starts. The run waits up to
-    `wait` for its input, or for the file `marker`. `on_failure` is called when a task has failed for good or
-    the run has timed out. `options` go to `DAG`.
+    `schedule` is cron in UTC, which dates a run by the day before it starts, or anything else that `DAG`
+    takes, such as an asset. The run waits up to `wait` for its input, or for the file `marker`. `on_failure`
+    is called when a task has failed for good or the run has timed out. `options` go to `DAG`.
     """
     force = Param(False, type="boolean", description="Override all that this night's checks find.")
     # Airflow's default for cron would name a run after the day that has only just begun.
-    timetable = CronDataIntervalTimetable(schedule, timezone="UTC") if schedule else None
+    timetable = CronDataIntervalTimetable(schedule, timezone="UTC") if isinstance(schedule, str) else schedule
     params = {"settings": _settings_param(), "force": force}
     with _dag(f"{project.name}_nightly", timetable, params, on_failure, options) as dag:
         steps = [
@@ -70,7 +65,9 @@ def nightly_dag(
             for stage in stages()
         ]
         sensor = InputSensor(task_id="wait_for_input", project=project, marker=marker, timeout=wait)
-        chain_linear(sensor, *steps)
+        turn = TurnSensor(task_id="wait_for_turn", jobs=[step.task_id for stage in steps for step in stage])
+        chain_linear(sensor, turn, *steps)
+        steps[0][0].inlets = input_assets(project)
         (gate,) = steps[-1]
         publishes = [
             PublishOperator(task_id=f"publish_{name}", project=project, job="publish", stores={name: store})
@@ -141,9 +138,8 @@ def freshness_dag(
 
 
 def _announce(project: Project, run_from: str) -> AnnounceOperator:
-    return AnnounceOperator(
-        task_id="announce", project=project, run_from=run_from, outlets=[lists_asset(project)]
-    )
+    outlets = [lists_asset(project), *store_assets(project)]
+    return AnnounceOperator(task_id="announce", project=project, run_from=run_from, outlets=outlets)
 
 
 def _settings_param() -> Param:

@@ -13,7 +13,7 @@ _HOUR = timedelta(hours=1)
 
 
 class AnnounceOperator(BaseOperator):
-    """The task updates its asset, unless the run is a backfill that left newer lists live."""
+    """The task updates its assets, unless the run is a backfill that left newer lists live."""
 
     def __init__(self, *, project: Project, run_from: str, **options: Any) -> None:
         super().__init__(**options)
@@ -36,7 +36,8 @@ class AnnounceOperator(BaseOperator):
                 f"store {stale[0]} was not given run {name}, since the project's conf does not name it; "
                 f"add it there, or delete {known.file(stale[0])} to retire it"
             )
-        context["outlet_events"][self.outlets[0]].extra = {"run": name, "path": str(live.folder)}
+        for asset in self.outlets:
+            context["outlet_events"][asset].extra = {"run": name, "path": str(live.folder)}
 
 
 class AlertOperator(BaseOperator):

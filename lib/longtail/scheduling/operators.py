@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import uuid
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from airflow.providers.apache.spark.hooks.spark_submit import SparkSubmitHook
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
 from airflow.sdk import Connection, Context
 from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
+from airflow.sdk.log import mask_secret
 
-from longtail.errors import GateRefusedError, InputError
+from longtail.errors import AlertError, InputError
+from longtail.readers.survey import source_name
 from longtail.scheduling.connections import credentials_in_environment
 from longtail.scheduling.project import Project
-from longtail.scheduling.sensor import day_of
+from longtail.scheduling.sensors import day_of
 from longtail.stores.settings import StoreSettings
 
 if TYPE_CHECKING:
     from longtail.lake.runs import Record
 
-_FINAL_EXIT_CODES = (InputError.exit_code, GateRefusedError.exit_code)
+_FINAL_EXIT_CODES = (InputError.exit_code, AlertError.exit_code)
 _DRIVER_PYTHON = "spark.pyspark.driver.python"
 
 
@@ -70,16 +74,46 @@ class JobOperator(SparkSubmitOperator):
             with credentials_in_environment(self.stores):
                 super().execute(context)
         except AirflowException:
-            _raise_failure(read_record(file))
-            raise
+            if not ((receipt := read_record(file)) and receipt["message"]):
+                raise
         else:
             receipt = read_record(file)
         finally:
             file.delete()
-        _raise_failure(receipt)
-        if receipt is None or receipt["exit_code"]:
+        return self._outcome(receipt)
+
+    def _outcome(self, receipt: Record | None) -> str | None:
+        """Return the name of the job's run, or raise the job's own message."""
+        if receipt is None or (receipt["exit_code"] and not receipt["message"]):
             raise AirflowException(f"spark-submit exited 0, but {self.job} left no receipt of success")
+        if receipt["exit_code"] == AlertError.exit_code and receipt["run"]:
+            # What was sound must still reach the stores. The task `alert` fails after that.
+            self.log.warning("%s", receipt["message"])
+        elif receipt["exit_code"]:
+            # Bad input and a refusal would only happen again.
+            kind = AirflowFailException if receipt["exit_code"] in _FINAL_EXIT_CODES else AirflowException
+            raise kind(receipt["message"])
         return receipt["run"]
+
+    def _get_hook(self) -> SparkSubmitHook:
+        """Return a hook whose log and errors name a query by its hash, as the text may hold secrets."""
+        hook = super()._get_hook()
+        queries = [text for text in map(os.fspath, self.project.inputs.values()) if text.startswith("sql:")]
+        # Spark's own output is logged line by line, and a secret is in a line with a quoted value.
+        lines = [line.strip() for query in queries for line in query.splitlines() if re.search("['\"]", line)]
+        stand_ins = dict.fromkeys(lines, "***") | {query: source_name(query) for query in queries}
+        for secret in stand_ins:
+            mask_secret(secret)
+        provider_mask = hook._mask_cmd
+
+        def mask(command: str | list[str]) -> str:
+            text = command if isinstance(command, str) else " ".join(command)
+            for secret in sorted(stand_ins, key=len, reverse=True):
+                text = text.replace(secret, stand_ins[secret])
+            return provider_mask(text)
+
+        hook._mask_cmd = mask  # type: ignore[method-assign, assignment]
+        return hook
 
     def _choose_driver_python(self) -> None:
         """Give a driver on this worker our Python if the job's is packed, since nothing unpacks it here."""
@@ -108,13 +142,6 @@ class JobOperator(SparkSubmitOperator):
                     "yarn_resourcemanager_webapp_address, since this worker has no `yarn` command",
                     hook._yarn_application_id,
                 )
-
-
-def _raise_failure(receipt: Record | None) -> None:
-    """Raise the job's own message, if it left one. Bad input and a refusal would only happen again."""
-    if receipt and receipt["message"]:
-        kind = AirflowFailException if receipt["exit_code"] in _FINAL_EXIT_CODES else AirflowException
-        raise kind(receipt["message"]) from None
 
 
 class StepOperator(JobOperator):

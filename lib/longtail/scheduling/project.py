@@ -4,7 +4,6 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter
@@ -14,7 +13,8 @@ from longtail.lake.location import Location
 from longtail.shipped import SHIPPED
 from longtail.stores.settings import StoreName, StoreSettings
 
-Place = str | Path
+Place = str | os.PathLike[str]
+"""A path, a URI or, for an input, the Airflow asset that has that URI."""
 
 
 class Project:
@@ -22,7 +22,7 @@ class Project:
 
     `ratings`, `items`, `users`, `lake` and `conf` are those of `longtail run`. `spark` holds arguments of
     `SparkSubmitOperator`, such as `conn_id` or `executor_memory`. `name` starts the ids of the DAGs and of
-    the asset.
+    the assets.
     """
 
     def __init__(
@@ -43,6 +43,11 @@ class Project:
         self.users = _absolute(users) if users else None
         self.spark = {"conn_id": "spark_default", **(spark or {})}
         self.name = name
+        sources = {f"ratings_{number}": source for number, source in enumerate(_listed(ratings), 1)}
+        self.inputs = sources | {
+            role: source for role, source in [("items", items), ("users", users)] if source
+        }
+        """Each source as it was given."""
 
     def stores(self) -> dict[str, StoreSettings]:
         """Return the configured stores, without the other settings, whose classes take seconds to import."""
@@ -62,5 +67,9 @@ def _absolute(place: Place) -> str:
     return text
 
 
+def _listed(places: Place | Sequence[Place]) -> Sequence[Place]:
+    return [places] if isinstance(places, str | os.PathLike) else places
+
+
 def _each_absolute(places: Place | Sequence[Place]) -> list[str]:
-    return [_absolute(place) for place in ([places] if isinstance(places, str | Path) else places)]
+    return [_absolute(place) for place in _listed(places)]

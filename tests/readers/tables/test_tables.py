@@ -1,10 +1,12 @@
 import os
+import pickle
 import shutil
 import sys
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import csv
 from pyiceberg.manifest import DataFile, DataFileContent, FileFormat, ManifestContent, ManifestWriterV2
 from pyiceberg.typedef import Record
 from pyiceberg.types import StringType
@@ -14,6 +16,7 @@ from longtail.readers.files import find_files
 from longtail.readers.items import read_catalog, read_users
 from longtail.readers.settings import InputSettings, ItemsSettings, UsersSettings
 from longtail.readers.survey import survey
+from tests.readers.reading import save, text
 from tests.readers.tables.writers import Delta, DeltaLog, Iceberg, mapped, ratings, users_of
 
 
@@ -265,3 +268,27 @@ def test_the_history_follows_appends_deletes_and_compaction(shop, table, gone, h
     assert night(3) == everyone
     table.compact()
     assert night(4) == everyone
+
+
+def test_a_file_called_metadata_does_not_make_its_folder_a_table_or_unreadable(reader, tmp_path):
+    (tmp_path / "metadata").write_text("about this export")
+    assert len(reader.ingest(save(tmp_path / "in" / "ratings.csv", text()))) == 4
+
+
+def test_a_data_file_can_be_sent_to_a_task(table):
+    table.append(ratings(range(5)), by="date")
+    (file,) = pickle.loads(pickle.dumps(survey([str(table.path)], InputSettings())))
+    assert len(file.layout.table.sample()) == 5
+
+
+def test_a_night_takes_ratings_and_items_by_their_catalog_names(shop, tmp_path, monkeypatch):
+    table = Iceberg(tmp_path)
+    table.append(csv.read_csv("ratings.csv"))
+    items = csv.read_csv("items.csv")
+    table.catalog.create_table("shop.items", items.schema).append(items)
+    monkeypatch.setenv("PYICEBERG_CATALOG__MY_SHOP__URI", table.uri)
+    sources = "iceberg:my_shop.shop.t --items iceberg:my_shop.shop.items"
+    assert "Iceberg table" in shop(f"check {sources}", out=None).out
+    shop(f"run {sources} --set train.models=popular --set serve.model=popular")
+    assert len(shop.lake.history()) == 720
+    assert shop.lake.json("request.json")["items"] == "iceberg:my_shop.shop.items"

@@ -5,7 +5,7 @@ import pytest
 
 from longtail.lake.results import RunRequest
 from longtail.lake.runs import Lake, write_stored
-from longtail.scheduling.arrival import awaited
+from longtail.scheduling.waiting import awaited
 
 DAY = date(2024, 3, 2)
 

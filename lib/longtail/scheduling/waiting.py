@@ -22,14 +22,14 @@ def awaited(sources: Sequence[str], lake: Lake, day: date) -> str | None:
     except InputError as error:
         return str(error)
     if any(file.day for file in files):
-        arrived, wanted = [file for file in files if file.day == day], f"no file is dated {day}"
+        fresh, wanted = [file for file in files if file.day == day], f"no file is dated {day}"
     else:
         since = _last_read(lake, day)
-        arrived = [file for file in files if _modified(file) > since]
+        fresh = [file for file in files if _modified(file) > since]
         wanted = f"no file has changed since {since:%Y-%m-%d %H:%M} UTC"
-    if not arrived:
+    if not fresh:
         return wanted
-    newest = max(arrived, key=_modified)
+    newest = max(fresh, key=_modified)
     if abs(datetime.now(UTC) - _modified(newest)) < _QUIET:
         return f"{newest.location} changed within the last minute"
     return None
