@@ -1,4 +1,4 @@
-"""Stands in for spark-submit on a cluster, which exits 0 if its job fails. BEHAVIOUR says what the job did."""
+"""Stands in for spark-submit on a cluster, which exits 0 if its job fails. BEHAVIOUR says what it did."""
 
 import json
 import os
@@ -42,6 +42,18 @@ if behaviour not in ("nothing", "receipt alone") and goes_on:
     files[f"runs/{run}/steps/{step}.json"] = {"seconds": 1, "alerts": alerts}
 if (behaviour, step) in [("success", "gate"), ("stale store", "gate"), ("rollback", "rollback")]:
     files["current.json"] = {"format": 2, "run": run, "path": f"runs/{run}"}
+if (behaviour, step) == ("refused", "gate"):
+    gate = {"accepted": False, "forced": False, "compared_with": None, "checks": []}
+    times = dict.fromkeys(["started", "finished"], "2024-01-01T00:00:00Z")
+    empty = {name: {} for name in ("config", "inputs", "versions", "counts", "timings")}
+    files[f"runs/{run}/manifest.json"] = {
+        "format": 3,
+        "run": run,
+        "served": "",
+        "gate": gate,
+        **times,
+        **empty,
+    }
 if behaviour == "stale store":
     files["stores/unlisted.json"] = {"kind": "redis"}
 for name, record in files.items():

@@ -131,7 +131,7 @@ def test_a_driver_on_the_worker_does_not_look_for_the_packed_python(nights):
 
 @pytest.mark.parametrize(
     ("behaviour", "task", "tries"),
-    [("refused", "gate", 1), ("store outage", "publish_shop", 2)],
+    [("refused", "alert", 1), ("store outage", "publish_shop", 2)],
 )
 def test_a_failed_night_is_cleaned_up_and_stays_red(nights, behaviour, task, tries):
     night = nights[behaviour]
@@ -139,14 +139,17 @@ def test_a_failed_night_is_cleaned_up_and_stays_red(nights, behaviour, task, tri
     assert (night["state"], night["tasks"]["cleanup"], night["announced"]) == ("failed", "success", [])
 
 
-def test_a_night_that_left_something_out_is_published_and_then_turns_red(nights, airflow):
-    night = nights["held"]
+@pytest.mark.parametrize(
+    ("behaviour", "message"), [("held", "the delivery is held"), ("refused", "run 2024")]
+)
+def test_a_night_with_exit_3_still_publishes_and_then_turns_red(nights, airflow, behaviour, message):
+    night = nights[behaviour]
     assert [night["tasks"][task] for task in ("gate", "publish_shop", "alert")] == [
         "success",
         "success",
         "failed",
     ]
-    assert night["state"] == "failed" and "alert failed for good: the delivery is held" in airflow.output
+    assert night["state"] == "failed" and f"alert failed for good: {message}" in airflow.output
 
 
 def test_a_query_reaches_its_job_but_no_log_or_error(nights, airflow):

@@ -75,7 +75,7 @@ def read_status(
             for delivery in held
         ),
         *(
-            f"store {store.name} serves {store.serves or 'an unknown run'}, and not the live run. "
+            f"store {store.name} serves {store.serves or 'no run'}, and not the live run. "
             f"Run `longtail publish --store {store.name}`"
             for store in stores
             if store.is_stale
@@ -116,7 +116,9 @@ def _stores(lake: Lake, live: Run | None) -> list[StoreStatus]:
     records = filter(None, map(known.get, known.names()))
     return [
         StoreStatus(
-            name=record.name, serves=record.serves, is_stale=bool(live and record.serves != live.name)
+            name=record.name,
+            serves=record.serves or None,
+            is_stale=bool(live and record.is_behind(live.name)),
         )
         for record in records
     ]

@@ -1,4 +1,4 @@
-"""These functions make the DAGs: the nightly refresh, tuning, rollback and the check of the lists' age."""
+"""These functions make the DAGs: the nightly refresh, tuning, rollback and the check of the lake's status."""
 
 import logging
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from airflow.sdk import (
 
 from longtail.pipeline.steps.table import stages
 from longtail.scheduling.assets import input_assets, lists_asset, store_assets
-from longtail.scheduling.live_lists import AgeOperator, AlertOperator, AnnounceOperator
+from longtail.scheduling.live_lists import AlertOperator, AnnounceOperator, StatusOperator
 from longtail.scheduling.operators import (
     CleanupOperator,
     JobOperator,
@@ -124,16 +124,17 @@ def freshness_dag(
     schedule: str | None = "0 * * * *",
     *,
     max_age: timedelta = timedelta(hours=36),
+    max_event_age: timedelta | None = None,
     on_failure: Callback = log_failure,
     **options: Any,
 ) -> DAG:
-    """Return the DAG that fails while the live lists are older than `max_age`.
+    """Return the DAG that fails while the lake needs a person, as when its lists are older than `max_age`.
 
     It is a DAG of its own so that it also notices a nightly DAG that is paused, stuck or never scheduled.
     """
     timetable = CronTriggerTimetable(schedule, timezone="UTC") if schedule else None
     with _dag(f"{project.name}_freshness", timetable, {}, on_failure, options) as dag:
-        AgeOperator(task_id="check_age", project=project, max_age=max_age)
+        StatusOperator(task_id="check_age", project=project, max_age=max_age, max_event_age=max_event_age)
     return dag
 
 

@@ -1,15 +1,13 @@
 """These tasks look at the live lists in the lake, and start no Spark job."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 from airflow.sdk import BaseOperator, Context
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
 
 from longtail.scheduling.operators import run_name
 from longtail.scheduling.project import Project
-
-_HOUR = timedelta(hours=1)
 
 
 class AnnounceOperator(BaseOperator):
@@ -60,21 +58,23 @@ class AlertOperator(BaseOperator):
             raise AirflowFailException(". ".join(messages))
 
 
-class AgeOperator(BaseOperator):
-    """The task fails if the live run started longer ago than `max_age`."""
+class StatusOperator(BaseOperator):
+    """The task fails while `longtail status` would, with these limits."""
 
-    def __init__(self, *, project: Project, max_age: timedelta, **options: Any) -> None:
+    def __init__(
+        self, *, project: Project, max_age: timedelta, max_event_age: timedelta | None, **options: Any
+    ) -> None:
         super().__init__(**options)
-        self.project, self.max_age = project, max_age
+        self.project, self.max_age, self.max_event_age = project, max_age, max_event_age
 
     def execute(self, context: Context) -> None:
         from longtail.lake.runs import Lake
+        from longtail.pipeline.status import read_status
 
-        if (live := Lake.at(self.project.lake).current()) is None:
-            raise AirflowFailException(f"{self.project.lake} has no live lists")
-        age = datetime.now(UTC) - live.request.started
-        if age > self.max_age:
-            raise AirflowFailException(
-                f"the live lists, of run {live.name}, are {age / _HOUR:.0f} hours old and the limit is "
-                f"{self.max_age / _HOUR:g}; `longtail runs` shows what became of later nights"
-            )
+        if not (lake := Lake.at(self.project.lake)).exists:
+            raise AirflowFailException(f"{lake.root} has no live lists")
+        status = read_status(lake, self.max_age, self.max_event_age)
+        if status.problems:
+            # A store is behind for some minutes of every good night, so only that is worth a retry.
+            may_pass = len(status.problems) == sum(store.is_stale for store in status.stores)
+            raise (AirflowException if may_pass else AirflowFailException)("; ".join(status.problems))

@@ -13,7 +13,6 @@ from airflow.providers.apache.spark.hooks.spark_submit import SparkSubmitHook
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
 from airflow.sdk import Connection, Context
 from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
-from airflow.sdk.log import mask_secret
 
 from longtail.errors import AlertError, InputError
 from longtail.readers.survey import source_name
@@ -86,8 +85,8 @@ class JobOperator(SparkSubmitOperator):
         """Return the name of the job's run, or raise the job's own message."""
         if receipt is None or (receipt["exit_code"] and not receipt["message"]):
             raise AirflowException(f"spark-submit exited 0, but {self.job} left no receipt of success")
-        if receipt["exit_code"] == AlertError.exit_code and receipt["run"]:
-            # What was sound must still reach the stores. The task `alert` fails after that.
+        if receipt["exit_code"] == AlertError.exit_code and self.job == "gate":
+            # What was sound, or else today's blocks, must still reach the stores. `alert` fails after that.
             self.log.warning("%s", receipt["message"])
         elif receipt["exit_code"]:
             # Bad input and a refusal would only happen again.
@@ -102,17 +101,17 @@ class JobOperator(SparkSubmitOperator):
         # Spark's own output is logged line by line, and a secret is in a line with a quoted value.
         lines = [line.strip() for query in queries for line in query.splitlines() if re.search("['\"]", line)]
         stand_ins = dict.fromkeys(lines, "***") | {query: source_name(query) for query in queries}
-        for secret in stand_ins:
-            mask_secret(secret)
-        provider_mask = hook._mask_cmd
+        mask_command, log_output = hook._mask_cmd, hook._process_spark_submit_log
 
-        def mask(command: str | list[str]) -> str:
-            text = command if isinstance(command, str) else " ".join(command)
+        def hide(text: str) -> str:
             for secret in sorted(stand_ins, key=len, reverse=True):
                 text = text.replace(secret, stand_ins[secret])
-            return provider_mask(text)
+            return text
 
-        hook._mask_cmd = mask  # type: ignore[method-assign, assignment]
+        vars(hook).update(
+            _mask_cmd=lambda words: mask_command(hide(words if isinstance(words, str) else " ".join(words))),
+            _process_spark_submit_log=lambda output: log_output(map(hide, output)),
+        )
         return hook
 
     def _choose_driver_python(self) -> None:
@@ -161,8 +160,9 @@ class StepOperator(JobOperator):
     def execute(self, context: Context) -> str:  # type: ignore[override]
         from longtail.lake.runs import Lake
 
-        name = str(super().execute(context))
-        if not Lake.at(self.project.lake).run(name).step(self.job):
+        name = super().execute(context) or run_name(context)
+        run = Lake.at(self.project.lake).run(name)
+        if not (run.step(self.job) or run.status == "refused"):
             raise AirflowException(f"spark-submit exited 0, but {self.job} committed no manifest")
         return name
 

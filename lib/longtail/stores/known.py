@@ -29,7 +29,7 @@ class KnownStore:
     since: int
     """The number of the lake's latest run when the store got these settings."""
     serves: str | None = None
-    """The run that was last written there in full, if that is known."""
+    """The run that was last written there in full. It is empty before the first, and None if not recorded."""
 
     @property
     def name(self) -> str:
@@ -51,6 +51,9 @@ class KnownStore:
     def is_at(self, settings: BaseStoreSettings, address: str) -> bool:
         """Return whether this record describes the place of a store with these settings and this address."""
         return self.address == address if self.address else names_same_place(self.stored_settings, settings)
+
+    def is_behind(self, run: str) -> bool:
+        return self.serves not in (None, run)
 
     def save(self) -> None:
         facts = {"address": self.address, "since": self.since, "serves": self.serves}
@@ -86,7 +89,7 @@ class KnownStores:
         if before and (before.settings, before.address) == (settings, address):
             return before
         since = max((request.number for request in self.lake.requests().values()), default=0)
-        record = KnownStore(self.file(name), settings.model_dump(mode="json"), address, since)
+        record = KnownStore(self.file(name), settings.model_dump(mode="json"), address, since, serves="")
         if before and before.is_at(settings, address):
             record = replace(record, serves=before.serves)
         elif before:
