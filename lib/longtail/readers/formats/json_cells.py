@@ -64,4 +64,4 @@ def _as_lines(column: pa.Array) -> pa.Array:
 
 
 def _are_objects(cells: Row) -> bool:
-    return 2 * sum(cell.lstrip("[ ").startswith(('{"', '{ "')) for cell in cells) > len(cells)
+    return sum(cell.lstrip("[ ").startswith(('{"', '{ "')) for cell in cells) > 0.8 * len(cells)
