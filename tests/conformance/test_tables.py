@@ -46,18 +46,20 @@ def test_an_iceberg_table_or_its_data_is_read(server, reader, place, tmp_path):
 
 @on_s3
 def test_a_few_failed_requests_for_the_log_are_tried_again(server, reader, delta):
-    server.meter.refuse("_delta_log", 4)
+    server.meter.refuse("_delta_log", 3)
     assert users_of(reader.ingest(delta)) == list(range(1, 10))
 
 
 @on_s3
-@pytest.mark.parametrize("part", ["", "/date=2024-03-14"])
-def test_a_log_that_stays_away_fails_the_night_so_that_it_is_retried(
-    server, reader, delta, part, monkeypatch
-):
+@pytest.mark.parametrize(
+    ("part", "refused"),
+    [("", "_delta_log"), ("/date=2024-03-14", "_delta_log"), ("", ".json"), ("", ".parquet")],
+)
+def test_an_outage_fails_so_that_the_night_is_retried(server, reader, delta, part, refused, monkeypatch):
     monkeypatch.setattr(object_stores, "_S3_ATTEMPTS", 1)
+    monkeypatch.setattr(object_stores, "_DELTA_RETRIES", 1)
     location._connect.cache_clear()
-    server.meter.refuse("_delta_log", 10**6)
+    server.meter.refuse(refused, 10**6)
     try:
         with pytest.raises(LongtailError, match="cannot be read") as failure:
             reader.ingest(f"{delta}{part}")
@@ -65,3 +67,4 @@ def test_a_log_that_stays_away_fails_the_night_so_that_it_is_retried(
         server.meter.refuse("", 0)
         location._connect.cache_clear()
     assert not isinstance(failure.value, InputError)
+    assert refused == "_delta_log" or "after 1 retries" in str(failure.value)

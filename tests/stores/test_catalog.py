@@ -14,6 +14,8 @@ from tests.stores.runs import write_run
 
 NIGHTS = """
 import json
+from dataclasses import replace
+from datetime import date
 from pathlib import Path
 from longtail.compute.session import SparkSettings, spark_cluster
 from longtail.errors import InputError
@@ -33,13 +35,15 @@ def night(call, run, lists, named):
 plain, marked = (named_list("order", ("user_id",), "item_id", *more) for more in ([], ["the arm"]))
 night(store.publish, "monday", {"erased": list_of("monday")[:1]}, {plain: {("erased",): [("a", 1)]}})
 night(store.publish, "tuesday", {"erased": list_of("tuesday")[:1]}, {marked: {("u",): [("b", "control", 1)]}})
+dated = replace(plain, columns=(*plain.columns, ("due", "date")))
+night(store.publish, "dated", {}, {dated: {("u",): [("c", 1, date(2024, 2, 29))]}})
 night(store.forget, "wednesday", {}, {})
 spark.sql("CREATE TABLE longtail.mine (id int) USING parquet")
 try:
     night(store.publish, "thursday", {}, {named_list("mine", ()): {}})
 except InputError as error:
     seen["refusal"] = str(error)
-Path("seen.json").write_text(json.dumps(seen))
+Path("seen.json").write_text(json.dumps(seen, default=str))
 """
 
 
@@ -54,6 +58,7 @@ def test_tables_in_a_hive_metastore_follow_the_runs_on_spark(tmp_path):
         [["erased", 1, "a", 1, "monday"]],
     ]
     assert seen["tuesday"][1] == [["u", 1, "b", 1, "tuesday", "control"]]
+    assert seen["dated"][1] == [["u", 1, "c", 1, "dated", None, "2024-02-29"]]
     assert seen["wednesday"] == [[], []]
     assert len(list((tmp_path / "shop's tables").glob("version-*"))) == 1
     assert "longtail.mine exists and longtail did not create it" in seen["refusal"]

@@ -29,11 +29,17 @@ _ATTEMPTS_AT_ONE_VERSION = 5
 _GCS_RETRIES = timedelta(minutes=2)
 # Arrow would give up after three tries within seconds. The waits between these add up to about a minute.
 _S3_ATTEMPTS = 10
+# `deltalake` waits less between its attempts, and would give up after five seconds.
+_DELTA_RETRIES = 20
 _LARGEST_S3_COPY = 5 * 2**30
 
 
 class ObjectStore(Storage):
     """An object appears whole, and is durable, once its upload ends."""
+
+    @property
+    def delta_options(self) -> dict[str, str]:
+        return {"max_retries": str(_DELTA_RETRIES)}
 
     def info(self, path: str) -> fs.FileInfo:
         return _to_the_second(super().info(path))
@@ -101,9 +107,12 @@ class S3(ObjectStore):
     @property
     def delta_options(self) -> dict[str, str]:
         if not self._endpoint:
-            return {}
+            return super().delta_options
         is_plain = self._endpoint.startswith("http:")
-        return {"AWS_ENDPOINT_URL": self._endpoint, "AWS_ALLOW_HTTP": str(is_plain).lower()}
+        return super().delta_options | {
+            "AWS_ENDPOINT_URL": self._endpoint,
+            "AWS_ALLOW_HTTP": str(is_plain).lower(),
+        }
 
     def info(self, path: str) -> fs.FileInfo:
         try:
@@ -268,7 +277,9 @@ class AzureBlobStorage(ObjectStore):
         """`deltalake` does not read a connection string, so it is given the parts."""
         address = self._client.url.rstrip("/")
         options = {"azure_storage_endpoint": address, "allow_http": str(address.startswith("http:")).lower()}
-        return options | ({"azure_storage_account_key": self._key} if self._key else {})
+        return (
+            super().delta_options | options | ({"azure_storage_account_key": self._key} if self._key else {})
+        )
 
     def info(self, path: str) -> fs.FileInfo:
         info = super().info(path)

@@ -1,7 +1,7 @@
 """A store's settings name its kind, and the kind names its class."""
 
 from pkgutil import resolve_name
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from longtail import plugins
 from longtail.errors import InputError
@@ -25,7 +25,7 @@ class _UnusableStore(Store):
     def __init__(self, fault: str) -> None:
         self._fault = fault
 
-    def _refuse(self, *arguments: object) -> NoReturn:
+    def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
         raise InputError(self._fault)
 
     address = property(_refuse)

@@ -214,8 +214,8 @@ def test_named_lists_of_a_real_night_reach_every_store_and_leave_on_rollback(sho
     kinds = {"sale": "for_user", "hot": "trending", "alike": "similar"}
     shop.night(1, CONF)
     shop.night(2, " ".join(f"--set lists.{name}.kind={kind}" for name, kind in kinds.items()))
-    named = [output for output in outputs_of(Lake.at("lake").live()) if output.name in kinds]
-    assert len(named) == len(kinds)
+    named = [output for output in outputs_of(Lake.at("lake").live()) if output.path.startswith("lists/")]
+    assert {output.name for output in named} == {*kinds, "sale_unknown_user"}
     keys = {}
     for output in named:
         rows = shop.lake.rows(output.path)

@@ -1,6 +1,7 @@
 """A table's log lists its live data files, and its library reads each of them."""
 
 import hashlib
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,8 @@ import pyarrow as pa
 from longtail.errors import InputError, LongtailError
 from longtail.lake.location import Location
 from longtail.lake.storage import storage_failure
+
+_COLOURS = re.compile(r"\x1b\[\d+m")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,8 +59,11 @@ def library_errors(name: object, kind: str) -> Iterator[None]:
             f"install longtail[{kind.lower()}]"
         ) from None
     except Exception as error:
-        # Arrow also reports a file that it cannot parse as an OSError.
-        if isinstance(error, OSError) and "parquet" not in str(error).partition(":")[0].lower():
-            raise storage_failure(name, error) from None
-        reason = " ".join(str(error).split())[:300] or type(error).__name__
-        raise InputError(f"{name}: its {kind} table cannot be read: {reason}; try table:NAME") from None
+        reason = " ".join(_COLOURS.sub("", str(error)).split()) or type(error).__name__
+        # Arrow reports a damaged file as an OSError, and a scan reports a failed request as a damaged file.
+        is_damage = "parquet" in reason.partition(":")[0].lower()
+        if "Error performing" in reason or (isinstance(error, OSError) and not is_damage):
+            raise storage_failure(
+                name, (type(error) if isinstance(error, OSError) else OSError)(reason)
+            ) from None
+        raise InputError(f"{name}: its {kind} table cannot be read: {reason[:300]}; try table:NAME") from None
