@@ -44,7 +44,10 @@ def served_lists(ratings: Path, items: Path | None, settings: Sequence[str] = ()
         return live_lists(lake)
 
 
+def live_run(lake: Path) -> Path:
+    return lake / json.loads((lake / "current.json").read_text())["path"]
+
+
 def live_lists(lake: Path) -> pd.DataFrame:
-    run = lake / json.loads((lake / "current.json").read_text())["path"]
-    lists = pd.read_parquet(run / "recommendations", columns=["user_id", "item_id", "rank"])
+    lists = pd.read_parquet(live_run(lake) / "recommendations", columns=["user_id", "item_id", "rank"])
     return lists.dropna().astype({"rank": int}).set_axis(["user", "item", "rank"], axis=1)

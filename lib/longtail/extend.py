@@ -10,7 +10,8 @@ from longtail.kernels.top_n import Ranked
 from longtail.lake.arrays import read_arrays, write_arrays
 from longtail.lake.location import Location
 from longtail.models.base import Facts, Model
-from longtail.models.blend.rankers import Examples, Ranker
+from longtail.models.blend.examples import Examples
+from longtail.models.blend.rankers import Ranker
 from longtail.models.neighbors.base import LinkModel
 from longtail.models.ordered import OrderedModel
 from longtail.outputs.output import Output

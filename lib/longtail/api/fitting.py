@@ -15,7 +15,7 @@ from longtail.compute.cluster import Cluster
 from longtail.compute.threads import one_blas_thread
 from longtail.config import config_from, stored_config
 from longtail.dataset.ratings import Ratings
-from longtail.dataset.splits import Split, settle_method
+from longtail.dataset.splits import Split, settle_nightly_method
 from longtail.errors import InputError
 from longtail.lake.location import Location
 from longtail.lake.results import IngestResult
@@ -69,7 +69,7 @@ def fit(
             "rules.* and lists.* apply to `longtail run`; load its lake, or give recommend(items=...)"
         )
     workspace, config, built = Workspace.with_ratings(ratings, items, keys, folder, spark, users)
-    split = settle_method(workspace.cluster, built, config.asked_split, config.seed)
+    split = settle_nightly_method(workspace.cluster, built, config.asked_split, config.seed)
     fit_models(workspace.cluster, [config.plan(split).model(model, built)])
     built.scratch.delete()
     return Recommender(workspace, config, split, built)

@@ -1,4 +1,16 @@
-"""Recent popularity: votes for items, each weighted by its age, and added up by item."""
+"""Recent popularity: votes for items, each weighted by its age, and added up by item.
+
+Accounts cost nothing to make, so the votes of new ones count only as far as other users bear them out. A vote
+is proven if its user came back, a day or more after their first event, and only then found the item. An item
+may have three times the shop's usual number of unproven votes for each proven one, and for one more.
+
+In a shop that has one unproven vote for every two proven ones:
+
+    item          proven   unproven   counts as
+    bestseller        40         25          65
+    launch           100        120         220
+    pushed             1        300           4
+"""
 
 from __future__ import annotations
 
@@ -9,10 +21,13 @@ from scipy import sparse
 
 from longtail.dataset.events import Events
 from longtail.dataset.ratings import Ratings
+from longtail.times import DAY
 
 GUEST = -1
 # Past this many half-lives, the square of a weight would round to 0.
 _MOST_HALF_LIVES = 400
+_TIMES_THE_USUAL = 3
+_DENSE_CELLS = 8_000_000
 
 
 def fade(ages: np.ndarray, half_life: float) -> np.ndarray:
@@ -22,17 +37,29 @@ def fade(ages: np.ndarray, half_life: float) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Tally:
-    """Weighted votes, with a row for each group of voters. The tallies of blocks add up."""
+    """Weighted votes by item. The tallies of blocks add up."""
 
-    sums: np.ndarray | sparse.csr_array
+    sums: sparse.csr_array
+    """Each group of voters has a row for its unproven votes, and then one for its proven votes."""
+    cast: np.ndarray
+    """Each group has a row with its numbers of unproven and of proven votes, whatever their weights."""
 
     def __add__(self, other: Tally) -> Tally:
-        return Tally(self.sums + other.sums)
+        return Tally(self.sums + other.sums, self.cast + other.cast)
 
     def counts(self, group: int = 0) -> np.ndarray:
         """Return each item's popularity within one group."""
-        row = self.sums[[group]]
-        return np.asarray((row.toarray() if isinstance(row, sparse.csr_array) else row)[0])
+        return _borne_out(self.sums[2 * group : 2 * group + 2].toarray(), self.cast.sum(axis=0))
+
+    def combined(self, weights: np.ndarray) -> np.ndarray:
+        """Return each item's popularity over all groups, given a weight for each group."""
+        return _borne_out(np.kron(weights, np.eye(2)) @ self.sums, self.cast[weights > 0].sum(axis=0))
+
+
+def _borne_out(sums: np.ndarray, cast: np.ndarray) -> np.ndarray:
+    unproven, proven = sums
+    most = _TIMES_THE_USUAL * cast[0] / cast[1] * (proven + 1) if cast[1] else np.inf
+    return np.asarray(proven + np.minimum(unproven, most))
 
 
 @dataclass(frozen=True)
@@ -46,29 +73,50 @@ class Votes:
     times: np.ndarray
     strengths: np.ndarray
     """A dislike has the strength 0."""
+    is_proven: np.ndarray
 
     @classmethod
     def of(cls, ratings: Ratings, block: int) -> Votes:
         """A user votes once for each of their items, at their latest event. Each event of a guest votes."""
-        users, guests = ratings.users(block), ratings.guest_events(block)
+        users, guests = ratings.users(block), cls.of_guests(ratings, block)
         return cls(
             ratings.item_count,
-            np.append(users.rows.owners(), np.full(len(guests.items), GUEST)),
+            np.append(users.rows.owners(), guests.voters),
             np.append(users.rows.indices, guests.items),
             np.append(users.times, guests.times),
-            np.append(users.strengths, ratings.feedback.strength(guests.values)),
+            np.append(users.strengths, guests.strengths),
+            np.append(_proven_pairs(ratings.events(block)), guests.is_proven),
         )
 
     @classmethod
     def of_events(cls, ratings: Ratings, events: Events) -> Votes:
-        """Each of the users' events is a vote."""
+        """Each of the users' events is a vote. They must be sorted by item and then by time."""
         strengths = ratings.feedback.strength(events.values)
-        return cls(ratings.item_count, events.rows.owners(), events.items, events.times, strengths)
+        is_proven = np.repeat(_proven_pairs(events), np.diff(events.pair_starts()))
+        return cls(ratings.item_count, events.rows.owners(), events.items, events.times, strengths, is_proven)
+
+    @classmethod
+    def of_guests(cls, ratings: Ratings, block: int) -> Votes:
+        events = ratings.guest_events(block)
+        voters, strengths = np.full(len(events.items), GUEST), ratings.feedback.strength(events.values)
+        return cls(ratings.item_count, voters, events.items, events.times, strengths, voters != GUEST)
 
     def tally(self, weights: np.ndarray, groups: np.ndarray | None = None, group_count: int = 1) -> Tally:
         """Add up a weight for each vote. `groups` gives each vote's group, or -1 to leave the vote out."""
-        if groups is None:
-            return Tally(np.bincount(self.items, weights, self.item_count)[None])
-        counted = groups >= 0
-        places = groups[counted], self.items[counted]
-        return Tally(sparse.csr_array((weights[counted], places), (group_count, self.item_count)))
+        rows, items, shape = self.is_proven.astype(np.int64), self.items, (2 * group_count, self.item_count)
+        if groups is not None:
+            counted = groups >= 0
+            rows, items, weights = (2 * groups + rows)[counted], items[counted], weights[counted]
+        if shape[0] * shape[1] <= _DENSE_CELLS:
+            cells = np.bincount(rows * self.item_count + items, weights, shape[0] * shape[1])
+            sums = sparse.csr_array(cells.reshape(shape), dtype=float)
+        else:
+            sums = sparse.csr_array((weights, (rows, items)), shape, dtype=float)
+        return Tally(sums, np.bincount(rows, minlength=shape[0]).reshape(-1, 2))
+
+
+def _proven_pairs(events: Events) -> np.ndarray:
+    """Return for each pair of a user and an item whether it began a day or more after the user did."""
+    starts, lengths = events.pair_starts()[:-1], np.diff(events.indptr)
+    joined = np.minimum.reduceat(events.times, events.indptr[:-1][lengths > 0])
+    return np.asarray(events.times[starts] >= np.repeat(joined, lengths[lengths > 0])[starts] + DAY)

@@ -5,6 +5,16 @@ import numpy as np
 _NEWTON_STEPS = 25
 
 
+def softmax_terms(offered: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return what to add to each place's score, and its part of the user's choice.
+
+    `offered` says how many candidates each place stands for. As a flag, it makes that one or none.
+    """
+    weights = offered.astype(np.float32)
+    offsets = np.log(weights, out=np.full(weights.shape, -np.inf, np.float32), where=weights > 0)
+    return offsets, (chosen / chosen.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
 def fit_choices(
     features: np.ndarray, offered: np.ndarray, chosen: np.ndarray, prior: np.ndarray, ridge: float
 ) -> np.ndarray:
@@ -13,12 +23,12 @@ def fit_choices(
     `features` is users by candidates by features. Every user counts once, however many they chose. The
     problem is convex, so rounding in the features cannot lead to another answer.
     """
-    targets = (chosen / chosen.sum(axis=1, keepdims=True)).astype(np.float32)
+    offsets, targets = softmax_terms(offered, chosen)
     flat = features.reshape(-1, features.shape[2])
     wanted = targets.ravel() @ flat
 
     def cost_and_shares(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        scores = np.where(offered, features @ weights.astype(np.float32), -np.inf)
+        scores = features @ weights.astype(np.float32) + offsets
         peaks = scores.max(axis=1, keepdims=True)
         shares = np.exp(scores - peaks)
         totals = shares.sum(axis=1, keepdims=True)

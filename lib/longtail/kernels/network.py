@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from longtail.kernels.choice import softmax_terms
+
 _UNITS = 32
 _BATCH, _STEPS, _MOST_EPOCHS = 64, 1500, 12
 _LEARNING_RATE = 0.015
@@ -41,10 +43,10 @@ class Layers(NamedTuple):
 
     def gradient(self, features: np.ndarray, offered: np.ndarray, targets: np.ndarray) -> "Layers":
         """Return the gradient of the users' mean cross-entropy. The shapes are those of `fit_network`."""
+        scores, offered = softmax_terms(offered, targets)[0], offered > 0
         flat = features[offered]
         units = self._activations(flat)
-        scores = np.full(offered.shape, -np.inf, np.float32)
-        scores[offered] = flat @ self.direct + units @ self.output
+        scores[offered] += flat @ self.direct + units @ self.output
         shares = np.exp(scores - scores.max(axis=1, keepdims=True))
         errors = (shares / shares.sum(axis=1, keepdims=True) - targets)[offered] / len(targets)
         through = (units > 0) * errors[:, None]
@@ -56,14 +58,15 @@ class Layers(NamedTuple):
 def fit_network(features: np.ndarray, offered: np.ndarray, chosen: np.ndarray, seed: int) -> Layers:
     """Return the layers that make the chosen candidates likely, in a bounded number of steps.
 
-    `features` has the shape (users, places, features), and the two masks (users, places).
+    `features` has the shape (users, places, features), and the other two (users, places), as for
+    `softmax_terms`.
     """
     random, (users, _, width) = np.random.default_rng(seed), features.shape
-    sample = features[:1000][offered[:1000]].astype(float)
+    sample = features[:1000][offered[:1000] > 0].astype(float)
     center, spread = sample.mean(axis=0).astype(np.float32), sample.std(axis=0).astype(np.float32)
     # A feature that never varied in learning must not count when it does later.
     scale = np.where(spread > 1e-4, 1 / np.maximum(spread, 0.05), 0).astype(np.float32)
-    targets = (chosen / chosen.sum(axis=1, keepdims=True)).astype(np.float32)
+    targets = softmax_terms(offered, chosen)[1]
     layers = Layers(
         np.zeros(width, np.float32),
         random.standard_normal((width, _UNITS), np.float32) / np.float32(width**0.5),

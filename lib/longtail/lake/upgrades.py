@@ -78,4 +78,14 @@ def _drop_keys_of_other_kinds(settings: Settings) -> None:
                 del table[key]
 
 
-_UPGRADES: list[Callable[[Settings], None]] = [_move, _drop_keys_of_other_kinds]
+_FEATURES_0_2 = "scores confidence popularity trend rating closeness spectrum paths events"
+
+
+def _name_default_features(settings: Settings) -> None:
+    """Version 0.2.0 stored the blend's default groups of features by name, which shuts out new ones."""
+    blend = settings.get("models", {}).get("blend", {})
+    if " ".join(blend.get("features", ())) == _FEATURES_0_2:
+        blend["features"] = ["default"]
+
+
+_UPGRADES: list[Callable[[Settings], None]] = [_move, _drop_keys_of_other_kinds, _name_default_features]

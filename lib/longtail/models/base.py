@@ -15,6 +15,7 @@ from pydantic import JsonValue
 
 from longtail.compute.cluster import Cluster
 from longtail.dataset.build_blocks import EngineSettings
+from longtail.dataset.nights import PastNight
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.splits import Split
 from longtail.dataset.users import Users
@@ -57,7 +58,9 @@ class Plan:
     last_night: Ratings | None = None
     """A fit may start from the models of these ratings, which are an earlier run's."""
     relearn: bool = False
-    """This makes the blend learn its ranker anew, even if last night's could be kept."""
+    """This makes a blend that learns from one hold-out do so anew, and not keep last night's ranker."""
+    past_night: PastNight | None = None
+    """With this, counts and ages are those of that night, for the blend to learn from."""
 
     @classmethod
     def of(cls, config: Mapping[str, Any], split: Mapping[str, Any]) -> Plan:

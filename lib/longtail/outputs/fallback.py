@@ -19,6 +19,7 @@ from longtail.dataset.shards import rows_of
 from longtail.dataset.timeline import newest_time, sampled_times
 from longtail.kernels.sparse import Rows
 from longtail.lake.arrays import read_arrays, write_arrays
+from longtail.models.forecast import with_forecast
 from longtail.times import DAY
 
 _SHORTEST_HALF_LIFE = 7
@@ -36,12 +37,16 @@ class Fallback:
 
     @classmethod
     def of(cls, ratings: Ratings) -> Fallback:
-        """Return the stored fallback or, for a split or a run without one, that of all time."""
+        """Return the stored fallback or, for a split or a run without one, that of all time.
+
+        Where the blend has learned from past nights what newcomers take, those items come first.
+        """
         file = ratings.root / "serve" / "items.arrow"
         if not (ratings.is_whole and file.exists()):
-            return cls(ratings.popularity.astype(np.float32), ratings.popularity == 0)
+            return cls(with_forecast(ratings, ratings.popularity.astype(np.float32)), ratings.popularity == 0)
         links = rows_of(read_arrays(file.parent / "newcomers.arrow")) if ratings.user_feature_count else None
-        return cls(**read_arrays(file), by_user_feature=links)
+        stored = read_arrays(file)
+        return cls(with_forecast(ratings, stored["scores"]), stored["is_new"], links)
 
 
 def store_fallback(cluster: Cluster, ratings: Ratings, seed: int) -> None:
@@ -52,8 +57,9 @@ def _store(ratings: Ratings, seed: int, cluster: Cluster) -> None:
     today, half_life, new_from = 0, np.inf, np.inf
     if ratings.has_time:
         days = sampled_times(cluster, ratings, seed)[0] // DAY
-        today, days = newest_time(cluster, ratings) // DAY, days[days >= 0]
-        recent = min(max(_RECENT_SHARE, _RECENT_RATINGS / ratings.count), 1)
+        today = newest_time(cluster, ratings) // DAY
+        days = np.append(days[days >= 0], today)
+        recent = min(max(_RECENT_SHARE, _RECENT_RATINGS / max(ratings.count, 1)), 1)
         half_life = max(_SHORTEST_HALF_LIFE, today - days[int((1 - recent) * (len(days) - 1))])
         # When a history has only just begun, its items are not new for that.
         new_from = max(today - _NEW_DAYS, (today + days[0]) // 2 + 1)

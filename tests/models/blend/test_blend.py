@@ -11,7 +11,7 @@ from longtail.dataset.splits import hold_out
 from longtail.dataset.users import USER_FEATURES
 from longtail.kernels.sparse import Rows
 from longtail.models.base import fit_models
-from longtail.models.blend.learning import fold_of, read_rankers
+from longtail.models.blend.teaching import fold_of, read_rankers
 from tests.dataset.matrices import COUNTS, HERE, build, by_user, ids, plan_of, tops
 
 USERS, ITEMS, DAY = ids("u", 300), ids("i", 120), 86_400_000
@@ -143,12 +143,12 @@ def test_on_a_validation_split_no_user_is_ranked_by_what_they_taught(circles):
     model = circles.plan.model("blend", validation)
     fit_models(HERE, [model])
     assert not (validation.scratch / "train").exists()
-    source = model._ranker_source(HERE)
+    source = model._teacher(HERE)
     examples, users = source.examples(HERE), validation.users(0)
     lists = model.top(users, validation.catalogue, users.rows, 3)[0]
     table, scores = model._table_of(users, lists), model.score(users, lists)
-    for fold, stored in enumerate(read_rankers(model, "linear")):
-        ranker = type(stored).learn(examples.take(fold_of(examples.keys) != fold), 3, 0)
+    for fold, stored in enumerate(read_rankers(model.folder, "linear")):
+        ranker = type(stored).learn(examples.take(examples.folds != fold), 3, 0)
         assert_allclose(ranker.weights, stored.weights, atol=1e-4)
         own = fold_of(users.keys) == fold
         assert_allclose(scores[own], np.moveaxis(table[:, own], 0, 2) @ ranker.weights, atol=1e-4)

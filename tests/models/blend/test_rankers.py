@@ -2,14 +2,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from longtail.models.blend.rankers import RANKERS, Examples, Linear, Network, Ranker
+from longtail.models.blend.examples import Examples
+from longtail.models.blend.rankers import RANKERS, Linear, Network, Ranker
 
 
 def examples(seed, utility):
     random = np.random.default_rng(seed)
     features = random.standard_normal((1500, 8, 3), np.float32)
     chosen = np.eye(8, dtype=bool)[(utility(features) + random.gumbel(size=(1500, 8))).argmax(axis=1)]
-    return Examples(["a", "b", "c"], np.arange(1500, dtype=np.uint64), features, np.ones_like(chosen), chosen)
+    return Examples(["a", "b", "c"], np.zeros(1500, np.int8), features, np.ones_like(chosen), chosen)
 
 
 def test_only_the_network_learns_that_one_feature_turns_another_round():

@@ -104,12 +104,13 @@ class Activity(Model):
         """Return how long ago these times were, in typical gaps between repeats."""
         if not self.ratings.has_time:
             return np.zeros(len(times))
-        return np.asarray(np.maximum(self.summary["now"] - times, 0) / self.summary["repeat_gap"])
+        now = self.plan.past_night.time if self.plan.past_night else self.summary["now"]
+        return np.asarray(np.maximum(now - times, 0) / self.summary["repeat_gap"])
 
     def pair_totals(self, users: Users, weights: np.ndarray | None) -> np.ndarray:
         """Add up a weight per entry of `users.events` to a total per entry of `users.rows`."""
         events = users.events.rows
-        entries = find_entries(users.rows, events.owners(), events.indices)
+        entries = users.rows.find(events.owners(), events.indices)
         return np.bincount(entries + 1, weights, len(users.rows.indices) + 1)[1:]
 
     def faded_counts(self, users: Users, half_life: float) -> np.ndarray:
@@ -132,17 +133,9 @@ class Activity(Model):
         return top_sums(Rows.one_each(np.arange(len(users))), self._habits(users), allowed, banned, n)
 
     def score(self, users: Users, lists: np.ndarray) -> np.ndarray:
-        entries = find_entries(users.rows, np.arange(len(users))[:, None], lists)
+        entries = users.rows.find(np.arange(len(users))[:, None], lists)
         return np.append(self._habits(users).values, np.float32(0))[entries]
 
     def reasons(self, users: Users, lists: np.ndarray) -> np.ndarray:
         """The reason to offer an item again is the item itself."""
         return np.asarray(lists[users.liked.owners()] == users.liked.indices[:, None], np.float32)
-
-
-def find_entries(rows: Rows, owners: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Return the entry of each (owner, column) pair in sorted rows, or -1 where there is none."""
-    keys = np.append((rows.owners().astype(np.int64) << 32) + rows.indices, np.iinfo(np.int64).max)
-    wanted = (owners.astype(np.int64) << 32) + columns
-    entries = np.searchsorted(keys, wanted)
-    return np.where(keys[entries] == wanted, entries, -1)

@@ -39,9 +39,11 @@ def generate(
     banned: Rows,
     count: int,
     fewest: int = 0,
+    for_everyone: bool = False,
 ) -> Candidates:
-    """Return the union of the generators' best items. A user of whom nothing is known gets none.
+    """Return the union of the generators' best items.
 
+    A user of whom nothing is known gets none, unless they are `for_everyone`.
     If that leaves a user with fewer than `fewest`, as a narrow `allowed` may, each brings that many.
     """
     # Users' own items have generators of their own, so the other scores mean the same under any rules.
@@ -58,7 +60,7 @@ def generate(
             scales[generator.name] = (best.sum(axis=1, keepdims=True) / counts).astype(np.float32)
             items = np.where(scores > 0, items, -1)
         lists.append(items)
-    known = users.liked.lengths > 0
+    known = (users.liked.lengths > 0) | for_everyone
     for generator in generators:
         if generator.role.knows_newcomers:
             known |= scales[generator.name][:, 0] > 0

@@ -8,8 +8,9 @@ from longtail.dataset.users import Users
 from longtail.kernels.sparse import Rows
 from longtail.models.base import Model, Plan
 from longtail.models.blend.activity import Activity
+from longtail.models.blend.pulse import Pulse
 from longtail.models.blend.segments import Segments
-from longtail.models.blend.shape import has_long_histories, head_share, is_small
+from longtail.models.blend.shape import has_long_histories, head_share, is_small, learns_from_nights
 from longtail.models.content.liked import LikedContent
 from longtail.models.neighbors.base import faded
 from longtail.models.neighbors.ease import Ease
@@ -27,12 +28,14 @@ class Role:
     """This makes its model. Without it, the model is the one that has the generator's name."""
     share: float = 0.4
     """It puts forward this share of the blend's `candidates`."""
-    is_default: Callable[[Ratings], bool] = lambda ratings: False
+    is_default: Callable[[Ratings, Plan], bool] = lambda ratings, plan: False
     """This says whether it earns its time on data of this shape, and so is part of `default`."""
     is_scored: bool = True
     """Its scores are features."""
     prior: float = 0.0
     """Its score has this weight when there is nothing to learn from."""
+    rests_on_fits: bool = True
+    """Its scores come from a fit, which on a past night knows nothing of the newest items."""
     offers_own_items: bool = False
     """It offers users what they already had, which the others then leave to it."""
     knows_newcomers: bool = False
@@ -75,20 +78,18 @@ def _content_model(ratings: Ratings, plan: Plan) -> Model:
     return LikedContent(ratings, replace(plan, max_candidates=_CONTENT_HEAD))
 
 
-def _always(ratings: Ratings) -> bool:
+def _always(ratings: Ratings, plan: Plan) -> bool:
     return True
 
 
-def _suits_ease(ratings: Ratings) -> bool:
-    return has_long_histories(ratings) or head_share(ratings, _EASE_ITEMS) >= _EASE_SHARE
+def _suits_ease(ratings: Ratings, plan: Plan) -> bool:
+    """It is the dearest to fit, and adds nothing to the next day's lists."""
+    is_dense = has_long_histories(ratings) or head_share(ratings, _EASE_ITEMS) >= _EASE_SHARE
+    return is_dense and not learns_from_nights(plan)
 
 
-# Scoring long histories costs likes times links, which only small data can afford for a gain of 1 or 2%.
-def _suits_faded_ease(ratings: Ratings) -> bool:
-    return has_long_histories(ratings) and is_small(ratings)
-
-
-def _suits_item_knn(ratings: Ratings) -> bool:
+def _suits_item_knn(ratings: Ratings, plan: Plan) -> bool:
+    """Scoring long histories costs likes times links, which only small data can afford for a gain of 1%."""
     return is_small(ratings) or not has_long_histories(ratings)
 
 
@@ -97,13 +98,16 @@ GENERATORS = {
     "sparse_ease": Role(
         share=0.6, is_default=_always, prior=0.7, is_embedded=True, links_likes=True, relates=2
     ),
-    "faded_ease": Role(FadedEase, is_default=_suits_faded_ease),
+    "faded_ease": Role(FadedEase),
     "item_knn": Role(is_default=_suits_item_knn, relates=1),
     "next_item": Role(share=0.5, is_default=_always, is_embedded=True),
     "ials": Role(share=0.3, is_default=_always, prior=0.5),
     "segments": Role(Segments, share=0.25, is_default=_always, knows_newcomers=True),
-    "repeats": Role(Activity, share=0.75, is_default=_always, offers_own_items=True),
-    "trend": Role(trend_model, share=0.125, is_default=_always, is_scored=False),
+    "repeats": Role(Activity, share=1, is_default=_always, offers_own_items=True, rests_on_fits=False),
+    "pulse": Role(Pulse, share=0.75, is_default=lambda _, plan: learns_from_nights(plan), is_scored=False),
+    "trend": Role(
+        trend_model, share=0.125, is_default=lambda _, plan: not learns_from_nights(plan), is_scored=False
+    ),
     "content": Role(_content_model),
 }
 RATERS = ("als", "item_knn")

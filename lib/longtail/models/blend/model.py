@@ -1,17 +1,16 @@
 from __future__ import annotations
 
-import hashlib
-import json
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING, cast
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NotRequired, cast
 
 import numpy as np
 
 from longtail.compute.cluster import Cluster
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.splits import hold_out, sample_users, settle_method
+from longtail.dataset.timeline import newest_time
 from longtail.dataset.users import Users
 from longtail.kernels.links import add_shares
 from longtail.kernels.sparse import Rows
@@ -19,21 +18,28 @@ from longtail.kernels.top_n import Ranked
 from longtail.models.base import Fitted, Model, Plan, SettingValues
 from longtail.models.blend import upgrade
 from longtail.models.blend.candidates import Candidates, generate
+from longtail.models.blend.examples import Examples
 from longtail.models.blend.generators import RATERS
-from longtail.models.blend.learning import RankerFacts, RankerFit, fold_of, read_rankers
+from longtail.models.blend.holdout import HoldoutRanker
+from longtail.models.blend.lessons import Lessons
 from longtail.models.blend.rankers import Scorer
 from longtail.models.blend.settings import BlendSettings
+from longtail.models.blend.shape import learns_from_nights
 from longtail.models.blend.stages import Stages, as_table
+from longtail.models.blend.teaching import RankerFacts, fold_of, learn_rankers, read_rankers
 from longtail.models.factorization.base import FactorModel
+from longtail.models.forecast import store_forecast
 from longtail.models.neighbors.base import LinkModel
 
 if TYPE_CHECKING:
     from optuna import Trial
 
-# Last night's ranker is kept until the number of ratings has changed by this factor since it was learned.
+# A ranker from a hold-out is kept until the number of ratings has changed by this factor.
 _GROWTH_TO_RELEARN = 1.25
 _VALIDATION_DEPTH = 2
 _KEPT_PLACES = 30
+# A newcomer's items are ranked this many times as deep, since rules will remove some.
+_FORECAST_DEPTH = 2
 _BATCH = 500, 500_000
 
 
@@ -41,17 +47,23 @@ class BlendFacts(RankerFacts):
     generators: dict[str, float]
     """This names the generators, each with its share of the candidates."""
     features: list[str]
+    """These are the groups of features."""
     learned_on: int
     """There were this many ratings when the ranker was learned."""
     setup: str
-    """This is a digest of the settings and the kind of data that the ranker was learned for."""
+    nights: NotRequired[int]
+    """The ranker learned from this many past nights, and not from one hold-out."""
+    maturing: NotRequired[str]
+    described_by: NotRequired[list[str]]
+    """These are the features that its stages give."""
 
 
 class Blend(Model):
     """The blend ranks its generators' candidates by their features.
 
-    It holds some of its own ratings out, fits the generators on the rest, and learns the ranker that best
-    finds the held-out likes. The generators that then serve are fitted on all of its ratings.
+    Where users come back over time, the ranker learns from past nights what they take next. Otherwise the
+    blend holds some of its own ratings out, and the ranker learns to find those. Either way, the generators
+    that serve are fitted on all of its ratings.
 
     A predicted rating is the mean of those of `als` and `item_knn`, whose errors differ in kind.
     """
@@ -74,7 +86,7 @@ class Blend(Model):
         return self._planned.members
 
     def needs(self, cluster: Cluster) -> Sequence[Fitted]:
-        return [*self.members, *(self._raters if self.rates else []), self._ranker_source(cluster)]
+        return [*self.members, *(self._raters if self.rates else []), self._teacher(cluster)]
 
     @property
     def _is_validation(self) -> bool:
@@ -84,52 +96,78 @@ class Blend(Model):
         """
         return self.ratings.depth >= _VALIDATION_DEPTH
 
-    def _ranker_source(self, cluster: Cluster) -> Fitted:
-        if before := self._reusable():
-            return before
+    def _teacher(self, cluster: Cluster) -> Lessons | HoldoutRanker | Blend:
+        """Return what its ranker comes from."""
         split, seed, holdout = self.plan.split, self.plan.seed, self.ratings
         if not self._is_validation:
+            if teacher := self._lessons(cluster) or self._reusable():
+                return teacher
             sample = sample_users(cluster, self.ratings, split, self.plan.engine)
             holdout = hold_out(cluster, sample, settle_method(cluster, sample, split, seed), seed)
-        return RankerFit(replace(self._planned, ratings=holdout), self.settings)
+        return HoldoutRanker(replace(self._planned, ratings=holdout), self.settings)
+
+    def _lessons(self, cluster: Cluster) -> Lessons | None:
+        """Return the past nights to learn from. A split that ends at a moment borrows the whole history's."""
+        if not learns_from_nights(self.plan):
+            return None
+        own, shared = (Lessons(r, self.plan, self.settings) for r in (self.ratings, self.ratings.whole))
+        if not self.ratings.is_whole and shared.can_teach(cluster, self.ratings):
+            return shared
+        return own if own.nights(cluster) else None
 
     def _reusable(self) -> Blend | None:
-        """Return last night's blend if its ranker still suits. For a split it has seen too much."""
+        """Return last night's blend if its hold-out still suits. For a split it has seen too much."""
         if self.plan.last_night is None or self.plan.relearn or not self.ratings.is_whole:
             return None
         before = Blend(self.plan.last_night, self.plan)
-        if not before.fitted or before._facts["setup"] != self._setup or not before._facts["users"]:
+        if not before.fitted or before._facts["setup"] != self._planned.setup:
             return None
         fewer, more = sorted([before._facts["learned_on"], self.ratings.count])
-        return before if more <= _GROWTH_TO_RELEARN * fewer else None
-
-    @property
-    def _setup(self) -> str:
-        ratings, plan = self.ratings, self.plan
-        data = ratings.feedback.kind, ratings.event_names, [member.path for member in self.members]
-        setup = (
-            plan.seed,
-            plan.settings,
-            plan.split.model_dump(),
-            self._planned.shares,
-            [generator.name for generator in self._planned.possible],
-            self._planned.applied_features,
-            data,
-        )
-        return hashlib.sha256(json.dumps(setup, sort_keys=True).encode()).hexdigest()[:16]
+        has_learned = before._facts["users"] and "nights" not in before._facts
+        return before if has_learned and more <= _GROWTH_TO_RELEARN * fewer else None
 
     def fit(self, cluster: Cluster) -> BlendFacts:
-        source = self._ranker_source(cluster)
-        (self.folder / "rankers.arrow").write_bytes((source.folder / "rankers.arrow").read_bytes())
-        if isinstance(source, Blend):
-            return source._facts
+        teacher = self._teacher(cluster)
+        if isinstance(teacher, Lessons):
+            now = newest_time(cluster, self.ratings)
+            return cluster.map("Learning the ranker", partial(self._learn_from, teacher), [now])[0]
+        (self.folder / "rankers.arrow").write_bytes((teacher.folder / "rankers.arrow").read_bytes())
+        return (
+            teacher._facts
+            if isinstance(teacher, Blend)
+            else self._with_setup(cast(RankerFacts, teacher.facts))
+        )
+
+    def _with_setup(self, facts: RankerFacts) -> BlendFacts:
         return {
-            **cast(RankerFacts, source.facts),
+            **facts,
             "generators": {generator.name: generator.role.share for generator in self._planned.generators},
             "features": self._planned.applied_features,
             "learned_on": self.ratings.count,
-            "setup": self._setup,
+            "setup": self._planned.setup,
         }
+
+    def _learn_from(self, lessons: Lessons, now: int) -> BlendFacts:
+        """Learn from the nights that were judged by `now`, and store the order of items for newcomers."""
+        maturing = lessons.summary["maturing"]
+        stages = replace(self._planned, maturing=maturing)
+        nights = [examples for until, examples in lessons.examples().items() if until <= now]
+        examples = Examples.stack([Examples.empty(lessons.summary["features"]), *nights])
+        examples = replace(examples.described_by(stages.feature_names), priors=stages.priors)
+        facts = self._with_setup(learn_rankers(examples, self.settings, self.plan.seed, self.folder))
+        facts.update({"nights": len(nights), "maturing": maturing, "described_by": stages.feature_names})
+        if facts["users"]:
+            learned = Blend(self.ratings, self.plan)
+            learned.facts, learned._stages = facts, stages
+            learned._store_forecast()
+        return facts
+
+    def _store_forecast(self) -> None:
+        nobody, is_rated = self.ratings.users(0).take(np.array([-1])), self.ratings.popularity > 0
+        count = _FORECAST_DEPTH * self.settings.candidates
+        found = generate(self._stages.generators, nobody, is_rated, nobody.rows, count, for_everyone=True)
+        items, scores = found.items[0], self._ranked(nobody, self._table(found))[0]
+        store_forecast(self.ratings, items[items >= 0], scores[items >= 0])
 
     @cached_property
     def _facts(self) -> BlendFacts:
@@ -137,7 +175,10 @@ class Blend(Model):
 
     @cached_property
     def _stages(self) -> Stages:
-        return Stages(self.ratings, self.plan, self._facts["generators"], tuple(self._facts["features"]))
+        facts = self._facts
+        return Stages(
+            self.ratings, self.plan, facts["generators"], tuple(facts["features"]), facts.get("maturing")
+        )
 
     @cached_property
     def _feature_names(self) -> list[str]:
@@ -148,7 +189,7 @@ class Blend(Model):
         """Return the ranker of each fold for a validation split, and otherwise their mean alone."""
         kind, weights = self._facts["ranker"], self._facts["weights"]
         is_format_1 = upgrade.is_format_1(self.facts)
-        stored = [upgrade.format_1_ranker(weights)] if is_format_1 else read_rankers(self, kind)
+        stored = [upgrade.format_1_ranker(weights)] if is_format_1 else read_rankers(self.folder, kind)
         is_present = [name in self._feature_names for name in weights]
         rankers = [upgrade.without_absent_features(ranker, is_present) for ranker in stored]
         return (

@@ -1,8 +1,8 @@
 """In the blend's last stage, a ranker turns a candidate's features into its score."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
@@ -10,57 +10,14 @@ from scipy.special import log_softmax
 
 from longtail import plugins
 from longtail.errors import InputError
-from longtail.kernels.choice import fit_choices
+from longtail.kernels.choice import fit_choices, softmax_terms
 from longtail.kernels.network import Layers, fit_network
 from longtail.lake.arrays import Arrays
+from longtail.models.blend.examples import Examples
 
 # A few dozen weights gain nothing from more users than this.
 _LINEAR_USERS = 1500
 Scorer = Callable[[np.ndarray], np.ndarray]
-
-
-@dataclass(frozen=True)
-class Examples:
-    """These are the candidates of users who went on to like at least one of them."""
-
-    names: list[str]
-    keys: np.ndarray
-    """These are the users' hashes."""
-    features: np.ndarray
-    """The shape is (users, places, features)."""
-    offered: np.ndarray
-    """This flags the places that hold a candidate, and has the shape (users, places)."""
-    chosen: np.ndarray
-    """This flags the candidates that were liked."""
-    priors: Mapping[str, float] = field(default_factory=dict)
-    """These are the weights that some features have before anything is learned."""
-
-    def __len__(self) -> int:
-        return len(self.keys)
-
-    @classmethod
-    def stack(cls, parts: Sequence["Examples"]) -> "Examples":
-        shape = sum(map(len, parts)), max(part.offered.shape[1] for part in parts)
-        names, keys = parts[0].names, np.concatenate([part.keys for part in parts])
-        features, (offered, chosen) = np.zeros((*shape, len(names)), np.float32), np.zeros((2, *shape), bool)
-        whole = cls(names, keys, features, offered, chosen, parts[0].priors)
-        first = 0
-        for part in parts:
-            where = slice(first, first + len(part)), slice(part.offered.shape[1])
-            whole.features[where], whole.offered[where] = part.features, part.offered
-            whole.chosen[where] = part.chosen
-            first += len(part)
-        return whole
-
-    def take(self, rows: np.ndarray | slice) -> "Examples":
-        return Examples(
-            self.names,
-            self.keys[rows],
-            self.features[rows],
-            self.offered[rows],
-            self.chosen[rows],
-            self.priors,
-        )
 
 
 class Ranker(ABC):
@@ -98,11 +55,10 @@ class Ranker(ABC):
 
     def loss(self, examples: Examples) -> float:
         """Return the cross-entropy of the users' choices, summed over the users."""
-        scores = self.score(examples.features.reshape(-1, len(examples.names))).reshape(
-            examples.offered.shape
-        )
-        logs = log_softmax(np.where(examples.offered, scores, -np.inf), axis=1)
-        return -float((np.where(examples.chosen, logs, 0).sum(axis=1) / examples.chosen.sum(axis=1)).sum())
+        scores = self.score(examples.features.reshape(-1, len(examples.names)))
+        offsets, targets = softmax_terms(examples.weights, examples.chosen)
+        logs = log_softmax(scores.reshape(offsets.shape) + offsets, axis=1)
+        return -float((np.where(examples.chosen, logs, 0) * targets).sum())
 
 
 @dataclass(frozen=True)
@@ -117,7 +73,7 @@ class Linear(Ranker):
         prior = np.array([examples.priors.get(name, 0.0) for name in examples.names])
         some = examples.take(slice(_LINEAR_USERS))
         return cls(
-            fit_choices(some.features, some.offered, some.chosen, prior, regularization).astype(np.float32)
+            fit_choices(some.features, some.weights, some.chosen, prior, regularization).astype(np.float32)
         )
 
     @classmethod
@@ -148,7 +104,7 @@ class Network(Ranker):
 
     @classmethod
     def learn(cls, examples: Examples, regularization: float, seed: int) -> Self:
-        return cls(fit_network(examples.features, examples.offered, examples.chosen, seed))
+        return cls(fit_network(examples.features, examples.weights, examples.chosen, seed))
 
     @classmethod
     def mean(cls, rankers: Sequence[Self]) -> Scorer:

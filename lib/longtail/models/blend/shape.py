@@ -6,9 +6,15 @@ The whole history decides for its splits too, so that one ranker fits them all.
 import numpy as np
 
 from longtail.dataset.ratings import Ratings
+from longtail.models.base import Plan
 
 _LONG_HISTORY = 50
 _FEW_RATINGS = 2_000_000
+
+
+def learns_from_nights(plan: Plan) -> bool:
+    """Return whether enough users come back for the ratings to be cut at a moment in time."""
+    return plan.split.is_at_one_moment
 
 
 def has_long_histories(ratings: Ratings) -> bool:

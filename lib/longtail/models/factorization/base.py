@@ -107,7 +107,8 @@ class FactorModel(Model):
     def _of_users(self, users: Users) -> tuple[np.ndarray, np.ndarray]:
         stored = self.shards("user").read(users.block)
         factors, biases = pick(stored["factors"], users.places), pick(stored["biases"], users.places)
-        for row in np.flatnonzero((users.places < 0) & (users.rows.lengths > 0)).tolist():
+        is_visitor = (users.places < 0) | (users.given_events is not None)
+        for row in np.flatnonzero(is_visitor & (users.rows.lengths > 0)).tolist():
             factors[row], biases[row] = self.fold_in(users.rows.between(row, row + 1))
         return factors, biases
 

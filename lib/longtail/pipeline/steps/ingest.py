@@ -13,7 +13,7 @@ from longtail.arrays import one_chunk
 from longtail.dataset.build_blocks import build_ratings
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.sources import row_sources
-from longtail.dataset.splits import Split, settle_method
+from longtail.dataset.splits import Split, settle_nightly_method
 from longtail.dataset.user_rows import with_user_features
 from longtail.errors import InputError
 from longtail.history.forgotten import without_ids
@@ -143,13 +143,12 @@ def _check_ids_match(ratings: Ratings, inputs: Inputs) -> None:
 
 
 def _settled_split(context: Context, ratings: Ratings, ledger: Ledger) -> Split:
-    """`auto` is decided once for a lake, or the quality of one night could not be compared with the next."""
+    """Once enough users have come back, `auto` stays at one moment, so a quiet month changes no model."""
     asked = context.config.asked_split
-    is_usable = ledger.split_method and (ledger.split_method == "random") != ratings.has_time
-    if asked.method == "auto" and is_usable:
-        return asked.model_copy(update={"method": ledger.split_method})
-    split = settle_method(context.cluster, ratings, asked, context.config.seed)
-    if asked.method == "auto":
+    if asked.method == "auto" and ratings.has_time and ledger.split_method in ("time", "next_day"):
+        return asked.model_copy(update={"method": "next_day"})
+    split = settle_nightly_method(context.cluster, ratings, asked, context.config.seed)
+    if asked.method == "auto" and split.method != ledger.split_method:
         with Ledger.edit(context.lake.history, context.confirm_lease) as settled:
             settled.split_method = split.method
     return split

@@ -1,0 +1,216 @@
+"""Examples from past nights: what the blend would have offered, as things stood, and what people then took.
+
+A running lake adds one night to last night's examples, with last night's models. A first night fits the
+models once, on what was known on the earliest night, and moves only counts and histories from night to night.
+No model has seen the hits that it is judged by.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import Any, cast
+
+import numpy as np
+import pyarrow as pa
+
+from longtail.compute.cluster import Cluster
+from longtail.dataset.nights import Day, PastNight, days_of, next_visits, ratings_until, users_until
+from longtail.dataset.ratings import Ratings
+from longtail.dataset.splits import sample_users
+from longtail.dataset.timeline import newest_time
+from longtail.dataset.users import Users
+from longtail.kernels.sparse import Rows
+from longtail.lake.arrays import read_arrays, write_arrays
+from longtail.models.base import Facts, Fitted, Plan
+from longtail.models.blend.examples import Examples
+from longtail.models.blend.pulse import ALL_TIME, HALF_LIVES, Pulse
+from longtail.models.blend.settings import BlendSettings
+from longtail.models.blend.stages import Stages
+from longtail.models.blend.teaching import FEWEST_NEWCOMERS, affordable_users, examples_of
+from longtail.times import DAY
+
+_FEWEST_NIGHTS, _MOST_NIGHTS = 14, 56
+_MOST_EXAMPLES = 12_000
+# In thin traffic, a night is judged by as many of the following days as bring this many visits.
+_FEWEST_VISITS = 25
+# An example keeps its hits and a sample of the other candidates, which makes it small enough to store.
+_PLACES = 64
+# Last night's examples are given up once the history has lost or gained this much, as it is another history.
+_LEAST_GROWTH, _MOST_GROWTH = 0.99, 1.25
+
+
+class LessonFacts(Facts):
+    setup: str
+    maturing: str
+    features: list[str]
+    nights: list[int]
+    """For each night, this is the time of the last event that judged it."""
+    now: int
+
+
+class Lessons(Fitted):
+    """This stores the examples of the latest nights. They name no user and no item."""
+
+    path = "blend/lessons"
+
+    def __init__(self, ratings: Ratings, plan: Plan, settings: BlendSettings) -> None:
+        super().__init__(ratings, plan)
+        self.settings = settings
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.ratings, self.plan, self.settings)
+
+    @property
+    def summary(self) -> LessonFacts:
+        return cast(LessonFacts, self.facts)
+
+    def nights(self, cluster: Cluster) -> list[int]:
+        """Return the times by which its nights were judged, at least those known before it is fitted."""
+        if known := (self if self.fitted else self._last_nights(cluster)):
+            return known.summary["nights"]
+        return self._cut_times(cluster)[1:]
+
+    def can_teach(self, cluster: Cluster, split: Ratings) -> bool:
+        """Return whether a split is these ratings up to some moment, with a third of the nights by then."""
+        days, all_days = days_of(cluster, split), days_of(cluster, self._sample(cluster))
+        if len(days) < 2 or days[:-1] != all_days[: len(days) - 1] or days[-1].newest >= all_days[-1].newest:
+            return False
+        nights = self.nights(cluster)
+        return 3 * sum(night <= days[-1].newest for night in nights) >= len(nights) > 0
+
+    def needs(self, cluster: Cluster) -> Sequence[Fitted]:
+        return () if self._last_nights(cluster) else self._first_stages(cluster).members
+
+    def fit(self, cluster: Cluster) -> LessonFacts:
+        if earlier := self._last_nights(cluster):
+            maturing, now = earlier.summary["maturing"], newest_time(cluster, self.ratings)
+            latest = cluster.map("Judging last night", partial(self._of_last_night, earlier), [now])
+            parts = [*latest, *earlier.examples().items()]
+        else:
+            first, times = self._first_stages(cluster), self._cut_times(cluster)
+            maturing, now = first.maturing, newest_time(cluster, self.ratings)
+            nights = list(enumerate(times[1:]))[::-1]
+            parts = cluster.map("Judging past nights", partial(self._of_past_night, first), nights)
+        assert maturing
+        return {**self._store(parts), "setup": self._planned.setup, "maturing": maturing, "now": now}
+
+    def examples(self) -> dict[int, Examples]:
+        """Return the examples of each night, by the time up to which it was judged, the latest first."""
+        stored, names = read_arrays(self.folder / "examples.arrow"), self.summary["features"]
+        everything = Examples.from_arrays(names, stored)
+        bounds = pairwise(np.append(0, np.cumsum(stored["counts"])))
+        nights = self.summary["nights"][::-1]
+        return {night: everything.take(slice(*rows)) for night, rows in zip(nights, bounds, strict=True)}
+
+    def _store(self, parts: list[tuple[int, Examples]]) -> Any:
+        """Store the latest nights that fit, and return the facts about them."""
+        counts = np.array([len(examples) for _, examples in parts])
+        is_kept = (counts > 0) & (np.cumsum(counts) - counts < self._most_examples)
+        kept = [part for part, flag in zip(parts, is_kept, strict=True) if flag]
+        everything = Examples.stack([examples for _, examples in kept or parts[:1]])
+        write_arrays(self.folder / "examples.arrow", **everything.to_arrays(), counts=counts[is_kept])
+        return {"features": everything.names, "nights": [night for night, _ in kept[::-1]]}
+
+    @cached_property
+    def _planned(self) -> Stages:
+        return Stages.of(self.ratings, self.plan, self.settings)
+
+    @property
+    def _most_examples(self) -> int:
+        return self.settings.learning_users or min(affordable_users(self.ratings), _MOST_EXAMPLES)
+
+    @property
+    def _visits_per_night(self) -> int:
+        return -(-self._most_examples // _FEWEST_NIGHTS)
+
+    def _last_nights(self, cluster: Cluster) -> Lessons | None:
+        """Return last night's lessons, if tonight's history continues theirs."""
+        ratings, last_night = self.ratings, self.plan.last_night
+        if last_night is None or not ratings.is_whole:
+            return None
+        earlier, blend = Lessons(last_night, self.plan, self.settings), self.plan.model("blend", last_night)
+        if not (earlier.fitted and blend.fitted) or earlier.summary["setup"] != self._planned.setup:
+            return None
+        has_same_features = cast(Any, blend.facts).get("described_by") == earlier.summary["features"]
+        has_grown = _LEAST_GROWTH <= ratings.count / max(last_night.count, 1) <= _MOST_GROWTH
+        is_later = has_grown and newest_time(cluster, ratings) >= earlier.summary["now"]
+        return earlier if has_same_features and is_later else None
+
+    def _of_last_night(self, earlier: Lessons, now: int) -> tuple[int, Examples]:
+        then, since = earlier.ratings, earlier.summary["now"]
+        stages = replace(self._planned, ratings=then, maturing=earlier.summary["maturing"])
+        numbers = np.full(self.ratings.item_count, -1, np.int32)
+        _, tonight, known = np.intersect1d(
+            self.ratings.items["keys"], then.items["keys"], return_indices=True
+        )
+        numbers[tonight] = known
+        visits = []
+        for users, hits in next_visits(self.ratings, self.plan.split, since, now, self._visits_per_night):
+            ids: pa.Array = self.ratings.user_ids.read(users.block)["ids"].take(users.places)
+            hits = hits._replace(indices=numbers[hits.indices]).where(numbers[hits.indices] >= 0)
+            visits += [(found, users.keys[rows], hits.take(rows)) for rows, found in then.find_users(ids)]
+        return now, self._of_visits(stages, visits, now)
+
+    def _sample(self, cluster: Cluster) -> Ratings:
+        return sample_users(cluster, self.ratings, self.plan.split, self.plan.engine)
+
+    def _cut_times(self, cluster: Cluster) -> list[int]:
+        """Return the times of a first night's past nights, and then that of the newest event."""
+        file = self.ratings.scratch / f"nights-{self._most_examples}.json"
+        if not file.is_file():
+            file.write_json(cut_times(days_of(cluster, self._sample(cluster)), self._most_examples))
+        return cast(list[int], file.read_json())
+
+    def _first_stages(self, cluster: Cluster) -> Stages:
+        """Return the stages of the earliest past night, whose fitted models stand in on the later ones."""
+        sample, times = self._sample(cluster), self._cut_times(cluster)
+        plan = replace(self.plan, past_night=PastNight(sample, tuple(times[:-1]), 0))
+        typical_lag = (times[-1] - times[0]) / DAY / 2
+        maturing = min(HALF_LIVES, key=lambda span: abs(np.log(HALF_LIVES[span] / typical_lag)))
+        return replace(
+            self._planned, ratings=ratings_until(cluster, sample, times[0]), plan=plan, maturing=maturing
+        )
+
+    def _of_past_night(self, first: Stages, night: tuple[int, int]) -> tuple[int, Examples]:
+        assert first.plan.past_night
+        number, until = night
+        past = replace(first.plan.past_night, number=number)
+        visits = [
+            (users_until(users, past.time), users.keys, hits)
+            for users, hits in next_visits(
+                past.ratings, self.plan.split, past.time, until, self._visits_per_night
+            )
+        ]
+        return until, self._of_visits(
+            replace(first, plan=replace(first.plan, past_night=past)), visits, until
+        )
+
+    def _of_visits(self, stages: Stages, visits: list[tuple[Users, np.ndarray, Rows]], seed: int) -> Examples:
+        """Each of `visits` has users as they were on the night, their hashes, and their hits after it."""
+        allowed = Pulse(stages.ratings, stages.plan).counts[ALL_TIME] > 0
+        newcomers = sum(int((users.liked.lengths == 0).sum()) for users, _, _ in visits)
+        lacks_newcomers = newcomers * _FEWEST_NIGHTS < FEWEST_NEWCOMERS
+        teach = partial(examples_of, stages, allowed, self.settings.candidates, lacks_newcomers)
+        parts = [teach(*visit, places=_PLACES, seed=self.plan.seed + seed % 2**31) for visit in visits]
+        return Examples.stack([Examples.empty(stages.feature_names), *parts]).compact()
+
+
+def cut_times(days: Sequence[Day], most_examples: int) -> list[int]:
+    """Return the times of the nights to learn from and then that of the newest event, or nothing.
+
+    Going back from the last day, nights are taken until they have enough visits. At least half of the events
+    stay before the first, for the models to be fitted on.
+    """
+    times: list[int] = []
+    spare, visits, examples = sum(day.events for day in days) / 2, 0, 0
+    for earlier, day in reversed(list(pairwise(days))):
+        spare, visits = spare - day.events, visits + day.visitors
+        if spare < 0 or len(times) == _MOST_NIGHTS or examples >= most_examples:
+            break
+        if visits >= _FEWEST_VISITS:
+            times.append(earlier.newest)
+            examples, visits = examples + min(visits, most_examples // _FEWEST_NIGHTS), 0
+    return [*times[::-1], days[-1].newest] if times else []

@@ -1,0 +1,125 @@
+"""What users with a like history took lately. It needs no fit, so it knows an item from its first day."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from longtail.dataset.popularity import fade
+from longtail.dataset.ratings import Ratings
+from longtail.dataset.users import Users
+from longtail.kernels.peers import peer_votes
+from longtail.kernels.sparse import Rows, pointers
+from longtail.times import DAY
+
+# These bounds keep the cost of a user's features the same, whatever the size of the data.
+_PANEL_EVENTS, _PANEL_DAYS, _HOLDERS = 400_000, 360, 150
+
+
+@dataclass(frozen=True)
+class Horizon:
+    """These half-lives, in days, say how far back a comparison looks."""
+
+    own: float
+    """This fades the user's likes, counted from their latest."""
+    likeness: float
+    """This fades the likes that make a peer similar."""
+    votes: float
+    """This fades the likes that a peer passes on."""
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A panel is a fair sample of users, with their likes up to some time. Its arrays have one per like."""
+
+    item_count: int
+    peers: np.ndarray
+    """These are the users' numbers among all users, in order."""
+    items: np.ndarray
+    ages: np.ndarray
+    strengths: np.ndarray
+
+    @classmethod
+    def until(cls, ratings: Ratings, now: int) -> "Panel":
+        """Take the first users in hash order. One with a single like links no items, and is left out."""
+        parts, room = [], _PANEL_EVENTS
+        for block in ratings.blocks:
+            events = ratings.events(block)
+            is_recent = (events.times <= now) & (events.times > now - _PANEL_DAYS * DAY)
+            before = pointers(is_recent)[events.indptr[:-1]]
+            rows, times = events.where(is_recent & events.rows.spread(before < room)).added_up()
+            strengths = like_strengths(ratings, rows)
+            kept = (strengths > 0) & rows.spread(rows.sums(strengths > 0) > 1)
+            peers = rows.owners() + ratings.user_bounds[block]
+            parts.append([column[kept] for column in (peers, rows.indices, (now - times) / DAY, strengths)])
+            if (room := room - int(np.count_nonzero(is_recent))) <= 0:
+                break
+        return cls(ratings.item_count, *map(np.concatenate, zip(*parts, strict=True)))
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        return np.unique(self.peers)
+
+    @cached_property
+    def holders(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return where each item's latest likes start, and their positions among all likes."""
+        counts = np.bincount(self.items, minlength=self.item_count)
+        order = np.lexsort((self.ages, self.items))
+        places = np.arange(len(order)) - np.repeat(pointers(counts)[:-1], counts)
+        return pointers(np.minimum(counts, _HOLDERS)), order[places < _HOLDERS]
+
+    def faded(self, half_life: float) -> np.ndarray:
+        return np.asarray(self.strengths * fade(self.ages, half_life))
+
+    def by_item(self, weights: np.ndarray) -> np.ndarray:
+        return np.bincount(self.items, weights, self.item_count)
+
+
+class Peers:
+    """This measures how much more an item's latest users are like a user than users at large are."""
+
+    def __init__(self, panel: Panel, horizon: Horizon) -> None:
+        self._panel, self._horizon = panel, horizon
+        (indptr, latest), rows = panel.holders, np.searchsorted(panel.numbers, panel.peers)
+        lasting, votes = panel.faded(120), panel.faded(horizon.votes)
+        # A bestseller says little about a user, and a peer who takes everything is like nobody in particular.
+        self._rarity = (panel.by_item(lasting) + 3) ** -0.5
+        focus = 1 / (np.bincount(rows, lasting) + 1)[rows][latest]
+        likeness = (panel.faded(horizon.likeness)[latest] * focus).astype(np.float32)
+        self._holders = Rows(indptr, rows[latest].astype(np.int32), likeness)
+        self._votes = votes[latest].astype(np.float32)
+        self._totals = np.bincount(rows[latest], self._votes, len(panel.numbers)).astype(np.float32)
+        self._shares = self._holders.sums(self._votes) / max(float(self._votes.sum()), 1e-30)
+        self.evidence = self._holders.sums(votes[latest])
+        """Each item's lift rests on this many votes."""
+        popularity = panel.by_item(votes)
+        self.popularity = popularity / max(popularity.max(initial=0), 1e-30)
+        """Each item has this share of the most popular item's votes."""
+
+    def lifts(self, users: Users, lists: np.ndarray) -> np.ndarray:
+        """Return each item's share of the peers' votes over its share of all votes, or 1 if unknown."""
+        strengths = like_strengths(users.ratings, users.rows)
+        weights = strengths * fade(_days_before_latest(users), self._horizon.own)
+        history = users.rows.with_values(weights * self._rarity[users.rows.indices]).where(weights > 0.01)
+        numbers = np.where(users.places >= 0, users.places + users.ratings.user_bounds[users.block], -1)
+        selves = np.searchsorted(self._panel.numbers, numbers)
+        selves = np.where(np.append(self._panel.numbers, -2)[selves] == numbers, selves, -1)
+        sums, overall = peer_votes(history, self._holders, self._votes, self._totals, selves, lists)
+        expected = overall[:, None] * self._shares[lists]
+        return np.divide(sums, expected, out=np.ones(lists.shape), where=expected > 1e-30)
+
+
+def like_strengths(ratings: Ratings, rows: Rows) -> np.ndarray:
+    """Amounts are left out, since one bulk order would outweigh all else."""
+    return ratings.feedback.strength(rows.values) if ratings.feedback.explicit else np.ones(len(rows.values))
+
+
+def latest_times(users: Users) -> np.ndarray:
+    """Return the time of each user's latest event, or 0 for a user without any."""
+    times, filled = np.zeros(len(users), np.int64), users.rows.lengths > 0
+    times[filled] = np.maximum.reduceat(users.times, users.rows.indptr[:-1][filled])
+    return times
+
+
+def _days_before_latest(users: Users) -> np.ndarray:
+    return np.asarray((users.rows.spread(latest_times(users)) - users.times) / DAY)
