@@ -42,3 +42,14 @@ def test_the_lakes_problems_and_a_timed_out_run_reach_on_failure(airflow, shop):
     assert stale.startswith("stale_freshness store export serves 2024-01-01, and not the live run")
     assert missing.endswith("has no live lists")
     assert timed_out == "longtail_nightly the DAG run took longer than 23:00:00"
+
+
+def test_a_night_that_makes_no_run_still_withdraws_todays_blocks(airflow, shop):
+    Path("blocked.txt").write_text("i79")
+    shop.night(1, "--set rules.blocked=blocked.txt")
+    blocked = shop.lake.lists()["u1"][0]
+    Path("blocked.txt").write_text(blocked)
+    night = {"dag": "longtail_nightly", "day": "2024-03-02", "marked": "(?!withdraw).*"}
+    (outcome,) = airflow.run(f"LAKE = {str(shop.lake.path)!r}\n{DAG}", night)
+    assert outcome["tasks"]["withdraw"] == "success"
+    assert len(shop.lake.lists()["u1"]) == 9 and blocked not in shop.lake.lists()["u1"]

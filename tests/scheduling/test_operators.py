@@ -212,7 +212,7 @@ print(json.dumps({{
     parsed = json.loads(airflow.python("-c", program).splitlines()[-1])
     assert parsed["heavy"] == []
     assert parsed["active"] == [1, 1, 1, 1]
-    assert parsed["limits"] == [[2, 4 * 3600]] * 11
+    assert parsed["limits"] == [[2, 4 * 3600]] * 12
     assert parsed["after"] == {
         "wait_for_input": [],
         "wait_for_turn": ["wait_for_input"],
@@ -225,4 +225,5 @@ print(json.dumps({{
         "announce": ["gate"],
         "alert": ["gate"],
         "cleanup": ["gate"],
+        "withdraw": ["gate"],
     }

@@ -24,6 +24,7 @@ from longtail.scheduling.operators import (
     PublishOperator,
     RollbackOperator,
     StepOperator,
+    WithdrawOperator,
 )
 from longtail.scheduling.project import Project
 from longtail.scheduling.sensors import InputSensor, TurnSensor
@@ -79,7 +80,14 @@ def nightly_dag(
             task_id="cleanup", project=project, job="cleanup", trigger_rule=TriggerRule.ALL_DONE
         )
         alert = AlertOperator(task_id="alert", project=project, trigger_rule=TriggerRule.ALL_DONE)
-        for last in (_announce(project, run_from="ingest"), alert, cleanup):
+        withdraw = WithdrawOperator(
+            task_id="withdraw",
+            project=project,
+            job="withdraw",
+            stores=project.stores(),
+            trigger_rule=TriggerRule.ALL_DONE,
+        )
+        for last in (_announce(project, run_from="ingest"), alert, withdraw, cleanup):
             last.set_upstream(publishes or gate)
     return dag
 

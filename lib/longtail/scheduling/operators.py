@@ -97,7 +97,8 @@ class JobOperator(SparkSubmitOperator):
     def _get_hook(self) -> SparkSubmitHook:
         """Return a hook whose log and errors name a query by its hash, as the text may hold secrets."""
         hook = super()._get_hook()
-        queries = [text for text in map(os.fspath, self.project.inputs.values()) if text.startswith("sql:")]
+        sources = (os.fspath(source) for source in self.project.inputs.values())
+        queries = [source for source in sources if source.startswith("sql:")]
         # Spark's own output is logged line by line, and a secret is in a line with a quoted value.
         lines = [line.strip() for query in queries for line in query.splitlines() if re.search("['\"]", line)]
         stand_ins = dict.fromkeys(lines, "***") | {query: source_name(query) for query in queries}
@@ -187,6 +188,19 @@ class CleanupOperator(JobOperator):
 
         if not Lake.at(self.project.lake).run_folders():
             raise AirflowSkipException("the lake has no runs yet")
+        return super().execute(context)
+
+
+class WithdrawOperator(JobOperator):
+    """After a night that never reached the gate, the task takes what is forbidden out of the live lists."""
+
+    def execute(self, context: Context) -> str | None:  # type: ignore[override]
+        from longtail.lake.runs import Lake
+
+        lake, name = Lake.at(self.project.lake), context["ti"].xcom_pull(task_ids="ingest")
+        live = lake.current()
+        if not live or live.date > day_of(context) or (name and lake.run(str(name)).manifest):
+            return None
         return super().execute(context)
 
 
