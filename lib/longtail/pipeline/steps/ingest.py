@@ -9,12 +9,11 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from longtail.arrays import one_chunk
 from longtail.dataset.build_blocks import build_ratings
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.sources import row_sources
 from longtail.dataset.splits import Split, settle_nightly_method
-from longtail.dataset.user_rows import with_user_features
+from longtail.dataset.user_rows import refuse_unmatched_files, with_user_features
 from longtail.errors import InputError
 from longtail.history.forgotten import without_ids
 from longtail.history.ledger import Ledger
@@ -31,7 +30,6 @@ from longtail.pipeline.ratings_table import write_ratings
 from longtail.pipeline.receiving import receive
 from longtail.pipeline.reuse import decide_reuse
 from longtail.readers.infer.values import weight_of
-from longtail.readers.items import refuse_unmatched
 
 _NOT_BLOCKS = ("models", "rules.arrow", "excluded", "lists", "serve")
 _log = logging.getLogger(__name__)
@@ -68,7 +66,8 @@ def _prepare(context: Context, inputs: Inputs) -> IngestResult:
     run.record_reuse(decide_reuse(context, listed_users))
     source = context.reused("fit")
     ratings = _reuse_blocks(source, run) if source else _build_blocks(context, inputs, listed_users)
-    _check_ids_match(ratings, inputs)
+    items_name, users_name = inputs.sources.get("items"), inputs.sources.get("users")
+    refuse_unmatched_files(ratings, inputs.catalog, items_name, inputs.customers, users_name)
     ledger = Ledger.load(lake.history)
     split = Split(**source.result(IngestResult).split) if source else _settled_split(context, ratings, ledger)
     for name in config.candidates(ratings.feedback):
@@ -125,21 +124,10 @@ def _build_blocks(context: Context, inputs: Inputs, listed_users: pa.Array) -> R
         partial(weight_of, settings=config.input),
         listed_users,
     )
-    if not ratings.count:
+    # Guests' orders are enough for the lists that are not by user.
+    if not (ratings.count or (ratings.guest_rows and ratings.orders)):
         raise InputError("no usable ratings are left: all are guests', returned, disliked or weighed 0")
     return with_user_features(ratings, inputs.customers) if inputs.customers else ratings
-
-
-def _check_ids_match(ratings: Ratings, inputs: Inputs) -> None:
-    if inputs.catalog:
-        rated = ratings.items["ids"].filter(ratings.item_counts > 0)
-        refuse_unmatched(inputs.sources["items"], one_chunk(inputs.catalog.table["item_id"]), rated, "item")
-    if inputs.customers:
-        # Users lie in hash order, so one block is a fair sample.
-        rated = ratings.user_ids.read(0)["ids"].filter(
-            ratings.stored("user").read(0, ["counts"])["counts"] > 0
-        )
-        refuse_unmatched(inputs.sources["users"], one_chunk(inputs.customers.table["user_id"]), rated, "user")
 
 
 def _settled_split(context: Context, ratings: Ratings, ledger: Ledger) -> Split:
