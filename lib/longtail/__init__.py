@@ -4,12 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from longtail.api.backtesting import backtest
     from longtail.api.fitting import compare, fit, load
     from longtail.api.recommender import Recommender
     from longtail.api.textbook import learn_item_features, similarity
 
-__all__ = ["Recommender", "compare", "fit", "learn_item_features", "load", "similarity"]
-_MODULES = {"Recommender": "recommender", "learn_item_features": "textbook", "similarity": "textbook"}
+__all__ = ["Recommender", "backtest", "compare", "fit", "learn_item_features", "load", "similarity"]
+_MODULES = {
+    "Recommender": "recommender",
+    "backtest": "backtesting",
+    "learn_item_features": "textbook",
+    "similarity": "textbook",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -1,5 +1,7 @@
 """The report as a browser shows it, for ids and titles that look like markup."""
 
+from pathlib import Path
+
 import pyarrow as pa
 import pytest
 from scipy.stats import t
@@ -77,26 +79,21 @@ def stored_json(run, name):
 
 
 def test_headline_figures_and_checks_are_the_stored_ones(page, run):
-    manifest, test = stored_json(run, "manifest"), stored_json(run, "steps/evaluate")["test"]
-    served = test[manifest["served"]]
+    manifest, evaluation = stored_json(run, "manifest"), stored_json(run, "steps/evaluate")
+    served, plain = evaluation["test"][manifest["served"]], evaluation["plain_rule"]["metrics"]
     shown = dict(
         page.locator(".tiles b").evaluate_all("all => all.map(b => [b.dataset.figure, b.innerText])")
     )
     assert shown == {
-        "ndcg": f"{served['ndcg@10']:.4f}",
-        "lead": f"{served['ndcg@10'] / test['popular']['ndcg@10'] - 1:+.0%}",
-        "coverage": f"{served['coverage@10']:.1%}",
+        "lead": f"{served['ndcg@10'] / plain['ndcg@10'] - 1:+.0%}",
+        "hits": f"{served['hit_rate@10']:.1%}",
         "users": "80",
         "ratings": f"{manifest['counts']['ratings']:,}",
         "items": f"{manifest['counts']['items']:,}",
     }
-    assert sorted(rows(page, "#gate li")) == sorted(
-        [
-            {True: "passed", False: "failed", None: "not made"}[check["passed"]],
-            check["name"],
-            check["figures"],
-        ]
-        for check in manifest["gate"]["checks"]
+    assert sorted(row for row in rows(page, "#gate li") if len(row) == 3) == sorted(
+        [check.status, check.name.replace(f"{Path(run.folder.path).parents[2]}/", ""), check.figures]
+        for check in run.decision.checks
     )
 
 
@@ -123,18 +120,19 @@ def test_every_stored_metric_is_shown(page, run, split):
 
 
 def test_intervals_are_the_stored_ones(page, run):
-    details, served = stored_json(run, "steps/evaluate")["details"], stored_json(run, "manifest")["served"]
+    evaluation, served = stored_json(run, "steps/evaluate"), stored_json(run, "manifest")["served"]
+    details = evaluation["details"] | {"plain": evaluation["plain_rule"]["details"]}
     assert {row[0].split()[0]: row[1:3] for row in rows(page, "#standings tbody tr")} == {
         name: [
             with_interval(one["ndcg"]),
-            with_interval(one["lead_over_popular"], "+.4f") * (name != "popular"),
+            with_interval(one["lead_over_plain_rule"], "+.4f") if name != "plain" else "",
         ]
         for name, one in details.items()
     }
     for key in ("ndcg_by_user_activity", "recall_by_item_popularity"):
         assert [row[1:] for row in rows(page, f"#{key} tbody tr")] == [
-            [f"{own['count']:,}", with_interval(own), with_interval(popular)]
-            for own, popular in zip(details[served][key], details["popular"][key], strict=True)
+            [f"{own['count']:,}", with_interval(own), with_interval(plain)]
+            for own, plain in zip(details[served][key], details["plain"][key], strict=True)
         ]
 
 
@@ -152,12 +150,12 @@ def test_sample_users_show_history_list_and_reasons_by_title(page, run):
     def titles(ids):
         return [title if len(title) <= 120 else title[:119] + "…" for title in map(lookup.title, ids)]
 
-    for user, card in zip(lookup.sample_users(3), page.locator("#samples details").all(), strict=True):
+    for user, card in zip(lookup.sample_users(3), page.locator("#samples .user").all(), strict=True):
         assert card.locator("summary bdi").inner_text() == user
         history, listed = lookup.history(user, 10), lookup.recommendations(user)
         assert card.locator(".history bdi").all_inner_texts() == titles(row["item_id"] for row in history)
         assert any(row["because"] for row in listed)
-        assert card.locator(".list bdi").all_inner_texts() == titles(
+        assert card.locator(".list tbody bdi").all_inner_texts() == titles(
             item for row in listed for item in (row["item_id"], *row["because"])
         )
 

@@ -5,7 +5,6 @@ import pyarrow.compute as pc
 import pytest
 
 from longtail.compute.cluster import Cluster
-from longtail.errors import GateRefusedError
 from longtail.lake.runs import Lake
 from longtail.outputs.lookup import Lookup
 from longtail.pipeline.context import Command
@@ -51,24 +50,23 @@ def test_a_degenerate_run_has_a_report(tmp_path, ratings, settings, phrases):
 
 
 def test_the_gates_decisions_and_trend_before_and_after_users_are_erased(tmp_path):
-    ratings, _ = example_tables(users=12)
+    ratings, _ = example_tables(users=40)
     ids = pc.binary_join_element_wise("person", ratings["user_id"].cast(pa.string()), "id", "-")
     ratings, lake = ratings.set_column(0, "user_id", ids), Lake.at(str(tmp_path / "lake"))
-    first = run_on(tmp_path, ratings, ONLY_POPULAR)
-    run_on(tmp_path, ratings, ONLY_POPULAR, day=2, step="ingest")
-    with pytest.raises(GateRefusedError):
-        run_on(tmp_path, ratings.slice(0, 60), ONLY_POPULAR, day=3)
-    refused = lake.find("2025-03-03")
-    forced = run_on(tmp_path, ratings.slice(0, 60), ONLY_POPULAR, day=4, force=True)
-    assert "Refused by the gate" in report_of(refused)
+    settings = ONLY_POPULAR, "lists.mail.n=3", "lists.fans.kind=audience", "lists.fans.n=40"
+    first = run_on(tmp_path, ratings, *settings)
+    run_on(tmp_path, ratings, *settings, day=2, step="ingest")
+    held = run_on(tmp_path, ratings.slice(0, 60), *settings, day=3)
+    forced = run_on(tmp_path, ratings.slice(0, 61), *settings, day=4, force=True)
+    assert "Passed the gate, with some parts held back" in report_of(held)
     assert "Forced through the gate" in report_of(forced)
 
     gone = {*Lookup(first).sample_users(3), *Lookup(forced).sample_users(100)}
-    assert all(any(user in report_of(run) for user in gone) for run in (first, refused, forced))
+    assert all(any(user in report_of(run) for user in gone) for run in (first, held, forced))
     forget(Command(str(lake.root)), pa.array(gone), Cluster())
-    assert not any(user in report_of(run) for user in gone for run in (first, refused, forced))
+    assert not any(user in report_of(run) for user in gone for run in (first, held, forced))
     assert len(set(re.findall(r"person-\d+-id", report_of(first)))) == 3
     assert f"{len(gone)} users were erased" in report_of(first)
     assert "No user is left" in report_of(forced)
     assert trend_of(first) == [("2025-03-01", "passed")]
-    assert trend_of(forced) == [("2025-03-04", "forced"), ("2025-03-03", "refused"), ("2025-03-01", "passed")]
+    assert trend_of(forced) == [("2025-03-04", "forced"), ("2025-03-03", "passed"), ("2025-03-01", "passed")]

@@ -1,23 +1,4 @@
-import pytest
-
-from longtail.lake.results import Estimate
-from longtail.report.scores import Interval, Standing, metric_groups
-
-
-@pytest.mark.parametrize(
-    ("mean", "error", "count", "finding"),
-    [
-        (0.03, 0.01, 1000, "better"),
-        (-0.03, 0.01, 1000, "worse"),
-        (0.019, 0.01, 1000, "no clear difference"),
-        (0.03, 0.01, 3, "no clear difference"),
-        (1.0, 0.0, 500, "better"),
-        (1.0, 0.0, 1, "no clear difference"),
-    ],
-)
-def test_a_lead_counts_only_beyond_its_interval(mean, error, count, finding):
-    lead = Interval.of(Estimate(mean=mean, error=error, count=count))
-    assert Standing(lead, lead).finding == finding
+from longtail.report.scores import metric_groups
 
 
 def test_the_best_error_is_the_lowest_and_an_unknown_metric_is_kept():

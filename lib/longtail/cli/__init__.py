@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from longtail.cli import check, diff, history, inspect, manage, run, scaffold, status
+from longtail.cli import backtest, check, diff, history, inspect, manage, run, scaffold, status
 from longtail.cli.console import showing_log
 from longtail.cli.text import printable
 from longtail.errors import LongtailError
@@ -18,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (run, status, diff, inspect, history, check, manage, scaffold):
+for commands in (run, backtest, status, diff, inspect, history, check, manage, scaffold):
     app.add_typer(commands.app)
 
 

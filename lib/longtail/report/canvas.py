@@ -10,7 +10,7 @@ from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-ACCENT, PALE, GREY, RED, INK = "#0b6e75", "#9ccfd0", "#8a94a0", "#b3261e", "#4b5563"
+ACCENT, PALE, GREY, RED, AMBER, INK = "#0b6e75", "#9ccfd0", "#8a94a0", "#b3261e", "#c77700", "#4b5563"
 _STYLE: dict[str, Any] = {
     # About as wide as a phone, so that lettering is the same size on any screen.
     "figure.figsize": (3.6, 2.45),

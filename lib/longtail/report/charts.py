@@ -1,16 +1,18 @@
 """The report's charts. They hold numbers and our own names, never an id or a title."""
 
 from collections.abc import Mapping, Sequence
+from datetime import date
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from longtail.evaluation.outcomes import NightOutcomes
+from longtail.evaluation.estimates import Interval
+from longtail.evaluation.outcomes import ListScore
 from longtail.lake.results import Band
-from longtail.report.canvas import ACCENT, GREY, PALE, RED, chart
-from longtail.report.scores import Interval, Standing
+from longtail.report.canvas import ACCENT, AMBER, GREY, PALE, RED, chart
+from longtail.report.scores import Standing
 from longtail.report.trend import Night
 
 _CURVE_POINTS = 120
@@ -75,11 +77,11 @@ def distribution(axes: Axes, histogram: list[tuple[float, int]], explicit: bool)
 
 
 @chart
-def models(axes: Axes, standings: Mapping[str, Standing], served: str, k: int) -> None:
+def models(axes: Axes, standings: Mapping[str, Standing], served: str, baseline: str, k: int) -> None:
     means, whiskers = _whiskers([one.ndcg for one in standings.values()])
-    colors = [ACCENT if name == served else GREY if name == "popular" else PALE for name in standings]
+    colors = [ACCENT if name == served else GREY if name == baseline else PALE for name in standings]
     axes.barh(list(standings), means, 0.62, xerr=whiskers, color=colors, error_kw={"linewidth": 1})
-    axes.axvline(standings["popular"].ndcg.mean, color=GREY, linestyle="--", linewidth=1)
+    axes.axvline(standings[baseline].ndcg.mean, color=GREY, linestyle="--", linewidth=1)
     axes.set(xlim=(0, None), ylim=(max(len(means), 3) - 0.4, -0.6), xlabel=f"test NDCG@{k}")
     axes.yaxis.grid(False)
     axes.xaxis.grid(True)
@@ -117,7 +119,7 @@ def training(axes: Axes, curve: list[float]) -> None:
 @chart
 def quality_trend(axes: Axes, nights: Sequence[Night]) -> None:
     means, whiskers = _whiskers([night.ndcg for night in nights])
-    axes.plot(_whiskers([night.popular for night in nights])[0], color=GREY, linestyle="--", marker=".")
+    axes.plot(_whiskers([night.baseline for night in nights])[0], color=GREY, linestyle="--", marker=".")
     axes.vlines(range(len(nights)), means - whiskers[0], means + whiskers[1], color=PALE, linewidth=3)
     _over_runs(axes, nights, means)
 
@@ -128,16 +130,24 @@ def amount_trend(axes: Axes, nights: Sequence[Night], field: str) -> None:
 
 
 @chart
-def outcome_trend(axes: Axes, nights: Sequence[NightOutcomes], name: str) -> None:
-    scored = [(night.night, outcome) for night in nights if (outcome := night.overall(name))]
-    marker = "o" if len(scored) <= 20 else ""
-    if any(one.popular_hits is not None for _, one in scored):
-        axes.plot([100 * one.popular_rate for _, one in scored], color=GREY, linestyle="--")
-    axes.plot([100 * one.rate for _, one in scored], color=ACCENT, marker=marker, clip_on=False)
-    labelled = range(0, len(scored), len(scored) // 6 + 1)
-    axes.set_xticks(labelled, [f"{scored[place][0]:%m-%d}" for place in labelled])
-    axes.set(xlim=(-0.5, len(scored) - 0.5), ylim=(0, max(axes.get_ylim()[1] * 1.1, 1)), xlabel="night")
-    axes.yaxis.set_major_formatter(lambda number, _: f"{number:g}%")
+def by_day(
+    axes: Axes, days: Mapping[date, ListScore], overall: ListScore, other: Sequence[float] = ()
+) -> None:
+    """Draw a list's NDCG with its interval, the plain rule's, and that of another configuration."""
+    scores, places = list(days.values()), np.arange(len(days))
+    means, whiskers = _whiskers([Interval.of(score.ndcg) for score in scores])
+    axes.vlines(
+        places, means - whiskers[0], means + whiskers[1], color=PALE, linewidth=min(3, 90 / len(days))
+    )
+    if rule := overall.plain:
+        plain = [score.ndcg_of(rule) if score.ndcg.count else np.nan for score in scores]
+        axes.plot(plain, color=GREY, linestyle="--", marker="." if len(days) <= 20 else "")
+    axes.plot(other, color=AMBER, marker="." if len(days) <= 20 else "")
+    axes.plot(means, color=ACCENT, marker="o" if len(days) <= 20 else "", clip_on=False)
+    labelled = places[:: -(len(days) // 6 + 1)]
+    axes.set_xticks(labelled, [f"{list(days)[place]:%m-%d}" for place in labelled])
+    axes.set(xlim=(-0.5, len(days) - 0.5), ylim=(0, max(axes.get_ylim()[1] * 1.1, 0.01)), xlabel="day")
+    _numbered(axes.yaxis)
 
 
 def _over_runs(axes: Axes, nights: Sequence[Night], values: np.ndarray) -> None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from longtail.lake.results import Estimate, EvaluateResult
+from longtail.evaluation.estimates import Interval
+from longtail.lake.results import EvaluateResult, ModelDetails
 
 _GROUPS = {
     "Ranking": {
@@ -28,43 +29,25 @@ _GROUPS = {
 
 
 @dataclass(frozen=True)
-class Interval:
-    mean: float
-    margin: float | None
-    """Half the width of the 95% confidence interval; None where there is no spread to estimate it from."""
-    count: int
-
-    @classmethod
-    def of(cls, estimate: Estimate) -> Interval:
-        from scipy.special import stdtrit
-
-        count = estimate.count
-        # Student's t, as a segment may hold just a few users.
-        margin = float(stdtrit(count - 1, 0.975)) * estimate.error if estimate.error else None
-        return cls(estimate.mean, margin, count)
-
-
-@dataclass(frozen=True)
 class Standing:
     ndcg: Interval
     lead: Interval
-    """Over `popular`, user by user."""
+    """Over the baseline, user by user."""
 
-    @property
-    def finding(self) -> str:
-        # A handful of users may all have the same lead by chance.
-        unsure = self.lead.margin is None and self.lead.count < 30
-        if unsure or abs(self.lead.mean) <= (self.lead.margin or 0):
-            return "no clear difference"
-        return "better" if self.lead.mean > 0 else "worse"
+
+def baseline_of(evaluation: EvaluateResult) -> tuple[str, ModelDetails]:
+    """Return the plain rule or, where the split was not cut at one moment, `popular`."""
+    if rule := evaluation.plain_rule:
+        return "plain rule", rule.details
+    return "popular", evaluation.details["popular"]
 
 
 def standings(evaluation: EvaluateResult) -> dict[str, Standing]:
-    """Return the models best first, or none if no user had a relevant held-out item."""
+    """Return the models and the baseline best first, or none if no user had a relevant held-out item."""
     found = {
-        name: Standing(Interval.of(one.ndcg), Interval.of(one.lead_over_popular))
-        for name, one in evaluation.details.items()
-        if one.ndcg.count
+        name: Standing(Interval.of(own.ndcg), Interval.of(own.lead_over_plain_rule or own.lead_over_popular))
+        for name, own in (evaluation.details | dict([baseline_of(evaluation)])).items()
+        if own.ndcg.count
     }
     return dict(sorted(found.items(), key=lambda pair: -pair[1].ndcg.mean))
 

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
+from longtail.evaluation.estimates import Interval
 from longtail.lake.results import EvaluateResult, Manifest
 from longtail.lake.runs import Lake, Run
-from longtail.report.scores import Interval
+from longtail.report.scores import baseline_of
 
 _MOST_RUNS = 30
 
@@ -17,7 +18,7 @@ class Night:
     served: str
     k: int
     ndcg: Interval
-    popular: Interval
+    baseline: Interval
     ratings: int
     users: int
     seconds: float
@@ -38,7 +39,7 @@ def _night(manifest: Manifest, evaluation: EvaluateResult) -> Night:
         served=manifest.served,
         k=evaluation.k,
         ndcg=Interval.of(details[manifest.served].ndcg),
-        popular=Interval.of(details["popular"].ndcg),
+        baseline=Interval.of(baseline_of(evaluation)[1].ndcg),
         ratings=manifest.counts["ratings"],
         users=manifest.counts["users"],
         seconds=sum(manifest.timings.values()),

@@ -82,8 +82,9 @@ def _record(context: Context, decision: GateDecision) -> None:
     manifest = _manifest(context, decision)
     run.work.delete()
     run.folder.delete_drafts()
-    with tolerating("The report was not drawn"):
-        write_report(lake, run, manifest)
+    if not context.command.replay:
+        with tolerating("The report was not drawn"):
+            write_report(lake, run, manifest)
     context.confirm_lease()
     write_stored(run.folder / "manifest.json", manifest)
 
