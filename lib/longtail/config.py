@@ -48,7 +48,7 @@ class TrainSettings(Section):
     """Unset: `ials`, `sparse_ease` and `blend`, and on ratings also `baseline`, `item_knn` and `als`.
     `popular`, `serve.model` and `similarities.source` are always among them."""
     warm_start: bool = True
-    """Whether a night starts from the last one's models and lists. Off, it equals a rebuild."""
+    """Whether a night starts from the last one's models. Off, it equals a rebuild."""
     compare_every_days: int = Field(7, ge=0)
     """The models are compared afresh after this many days. 0 compares them in every run that fits them."""
     compare_after_growth: float = Field(0.1, ge=0)

@@ -60,3 +60,11 @@ def test_stored_settings_of_other_kinds_are_dropped():
     stored |= {"exclude": None, "exclude_days": None, "rotate_after": None, "rest_nights": 3}
     stored |= {"control_share": 0, "control_model": "popular"}
     assert stored_config(upgraded_settings({"lists": {"hot": stored}})).lists["hot"].half_life_days == 2
+
+
+def test_the_old_default_support_gives_way_and_a_chosen_one_stays():
+    def support(rules):
+        stored = {"rules": rules, "similarities": {"min_support": 2}}
+        return stored_config(upgraded_settings(stored)).similarities.min_support
+
+    assert (support({"repeats": False}), support({"min_users": 3})) == (None, 2)

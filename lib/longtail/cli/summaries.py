@@ -30,7 +30,9 @@ def print_step(step: str, run: Run) -> None:
             print_rows(
                 lookup, RECOMMENDATIONS, (lookup.recommendations(user) or [])[:_SAMPLE_ITEMS], reasons=1
             )
-        if named := [output.name for output in outputs_of(run) if output not in BUILT_IN]:
+        if named := [
+            output.name for output in outputs_of(run) if not (output in BUILT_IN or output.stands_in_for)
+        ]:
             print(f"\nNamed lists: {', '.join(named)}")
         print(f"\nReport: {run.folder / 'report.html'}")
 

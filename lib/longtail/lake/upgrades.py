@@ -88,4 +88,16 @@ def _name_default_features(settings: Settings) -> None:
         blend["features"] = ["default"]
 
 
-_UPGRADES: list[Callable[[Settings], None]] = [_move, _drop_keys_of_other_kinds, _name_default_features]
+def _unset_default_support(settings: Settings) -> None:
+    """Version 0.2.0 stored its default of two shared users, which would override `rules.min_users`."""
+    similarities = settings.get("similarities", {})
+    if "rules" in settings and "min_users" not in settings["rules"] and similarities.get("min_support") == 2:
+        similarities["min_support"] = None
+
+
+_UPGRADES: list[Callable[[Settings], None]] = [
+    _move,
+    _drop_keys_of_other_kinds,
+    _name_default_features,
+    _unset_default_support,
+]
