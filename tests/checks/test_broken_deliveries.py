@@ -1,5 +1,7 @@
 """A broken delivery is held, and costs no other night."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -117,3 +119,17 @@ def test_users_who_expire_from_a_rolling_window_are_not_lost(shop):
         write_csv("recent.csv", [row for rows in days[day - 3 : day] for row in rows], HEADER)
         shop(f"run recent.csv --set input.history=replace --date 2024-01-0{day} {QUICK}")
     assert len(shop.lake.lists()) == 180
+
+
+def test_files_that_have_gone_do_not_take_most_of_the_history_with_them(shop):
+    for day in (1, 2, 3):
+        deliver(day, purchases(day))
+    run = f"run daily --set input.history=replace {QUICK}"
+    shop(f"{run} --date 2024-01-03")
+    history = shop.lake.history()
+    for day in (1, 2):
+        Path(f"daily/store1_2024-01-0{day}.csv").unlink()
+    assert "did not replace the history: lost_rows" in shop(f"{run} --date 2024-01-04", 3).err
+    assert shop.lake.history() == history and "lost_rows" in shop("status", 3).out
+    shop(f"{run} --date 2024-01-04 --allow deliveries")
+    assert len(shop.lake.history()) == 900

@@ -44,15 +44,13 @@ class Check:
     """It is given the subject and the value of each limit. It returns None where it does not apply."""
     is_essential: bool = False
     """Whether it is made even with `gate.enabled` off."""
-    may_last: bool = True
-    """Whether a failure that someone accepts may be a lasting change, and so excuses the next."""
 
 
 def check(
-    subject: type[Subject], level: Level, *limits: Limit, is_essential: bool = False, may_last: bool = True
+    subject: type[Subject], level: Level, *limits: Limit, is_essential: bool = False
 ) -> Callable[[Callable[..., Any]], Check]:
     """Make a check of a function. The function's name is the check's id."""
-    return lambda test: Check(test.__name__, subject, limits, level, test, is_essential, may_last)
+    return lambda test: Check(test.__name__, subject, limits, level, test, is_essential)
 
 
 STANDARD_ERRORS = Limit(

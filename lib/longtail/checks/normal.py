@@ -21,9 +21,9 @@ def _after_overrides(finding: Finding, delivery: NewDelivery, settings: GateSett
     overridden = [place for place, profile in enumerate(delivery.past) if finding.check in profile.failed]
     if not (finding.failed and overridden):
         return finding
-    checks = [check for check in CHECKS if check.id == finding.check and check.may_last]
+    checks = [check for check in CHECKS if check.id == finding.check]
     since = replace(delivery, past=delivery.past[overridden[0] :])
     continues = overridden[-1] == len(delivery.past) - 1
-    if checks and (continues or not any(again.failed for again in judge(since, settings, checks))):
+    if continues or not any(again.failed for again in judge(since, settings, checks)):
         return finding.excused()
     return finding

@@ -20,15 +20,18 @@ class Subject:
 
 
 @dataclass(frozen=True)
-class Removal:
-    """What a delivery takes out of the history."""
+class Removal(Subject):
+    """What a delivery would take out of the history. If that fails, the delivery is held."""
 
+    kind = "delivery"
     rows_before: int
     removed: int
     rows_after: int
     users_left: float = 1
     pairs_left: float = 1
     """The shares of its users, and of its pairs of a user and an item, that still have an event."""
+    past: Sequence[Profile] = ()
+    """The recent accepted deliveries of the same feed, oldest first."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,8 @@ class NewDelivery(Subject):
     past: Sequence[Profile] = ()
     """The recent accepted deliveries of its feed, oldest first."""
     other_feeds: Sequence[Profile] = ()
-    removal: Removal | None = None
+    is_correction: bool = False
+    """Whether it also takes rows out of the history."""
 
     @property
     def nearest_past(self) -> Sequence[Profile]:

@@ -26,7 +26,7 @@ def volume(delivery: NewDelivery, min_new_volume: float, max_surge: float) -> Ou
     past = [profile.new_rows for profile in delivery.past[1:] if profile.new_rows]
     if not past:
         return not_made(_NO_PAST)
-    if delivery.removal:
+    if delivery.is_correction:
         return not_made("a correction may have any number of new rows")
     rows, usual = delivery.profile.new_rows or 0, median_low(past)
     # A feed that has had a quiet day may have another.

@@ -77,6 +77,8 @@ class Alert(Stored):
     subject: str
     """What it is about, as `--allow` names it."""
     message: str
+    delivery: int | None = None
+    """The number of the delivery that it reports as held."""
 
 
 class Identities(Stored):

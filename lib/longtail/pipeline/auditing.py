@@ -9,7 +9,7 @@ from functools import cached_property
 from longtail.checks.familiarity import with_familiarity
 from longtail.checks.normal import judge_delivery
 from longtail.checks.profiling import count_copies, describe, sample_events, shares_left
-from longtail.checks.registry import GateSettings
+from longtail.checks.registry import GateSettings, judge
 from longtail.checks.subjects import NewDelivery, Removal
 from longtail.compute.cluster import Cluster
 from longtail.history.claims import Claims, Selection
@@ -26,7 +26,7 @@ RECENT = 28
 """A delivery is compared with this many of the accepted ones before it."""
 
 _REMOVAL_WORTH_COUNTING = 0.01
-"""Counting the users that are lost reads the whole history, so it is done from this share of rows on."""
+"""Counting lost users and pairs reads the whole history, so it is done from this share of rows on."""
 
 
 @dataclass(frozen=True)
@@ -62,10 +62,7 @@ def audit_deliveries(
     accepted, measurer = ledger.in_state("accepted"), _Measurer(cluster, lake, ledger)
     pasts = [(delivery.feed, delivery.profile) for delivery in accepted if delivery.profile]
     history = replay(lake.history, ledger, accepted)
-    replaced = None
-    if replacement is not None:
-        since = min((delivery.first for delivery in replacement), default=NO_TIME)
-        replaced = measurer.removal(history, replay(lake.history, ledger, replacement), since)
+    replaced = measurer.replacing(history, replacement) if replacement else None
     verdicts = []
     for position, delivery in enumerate(due):
         claims = Claims.load(lake.history, delivery)
@@ -73,14 +70,15 @@ def audit_deliveries(
         verdict = Verdict(delivery.number, 0 if delivery.read_again else len(added))
         # A first night may bring years of files. Its last ones are the measure for the next night.
         if not delivery.read_again and (accepted or position >= len(due) - RECENT):
-            subject = NewDelivery(
-                measurer.profile(added, claims.keeps),
-                past=[profile for feed, profile in pasts if feed == delivery.feed][-RECENT:],
-                other_feeds=[profile for feed, profile in pasts if feed != delivery.feed][-RECENT:],
-                removal=replaced or measurer.removal(history, after, delivery.first),
-            )
-            findings = tuple(judge_delivery(subject, settings))
-            verdict = replace(verdict, profile=_to_remember(subject, findings), findings=findings)
+            past = [profile for feed, profile in pasts if feed == delivery.feed][-RECENT:]
+            other_feeds = [profile for feed, profile in pasts if feed != delivery.feed][-RECENT:]
+            removal = replaced or measurer.removal(history, after, delivery.first)
+            profile = measurer.profile(added, claims.keeps)
+            findings = judge_delivery(NewDelivery(profile, past, other_feeds, bool(removal)), settings)
+            # Each removal takes more away, so one that was accepted does not excuse the next.
+            findings += judge(replace(removal, past=past), settings) if removal else []
+            profile = _to_remember(profile, removal, findings)
+            verdict = replace(verdict, profile=profile, findings=tuple(findings))
         verdicts.append(verdict)
         if not verdict.is_held:
             history = after
@@ -91,12 +89,24 @@ def audit_deliveries(
     return verdicts
 
 
-def _to_remember(delivery: NewDelivery, findings: Sequence[Finding]) -> Profile:
+def audit_replacement(
+    cluster: Cluster, lake: Lake, ledger: Ledger, replacement: Sequence[Delivery], settings: GateSettings
+) -> list[Finding]:
+    """Judge making these deliveries the whole history, on a night when files have gone and none is new."""
+    accepted = ledger.in_state("accepted")
+    if {delivery.number for delivery in accepted} <= {delivery.number for delivery in replacement}:
+        return []
+    removal = _Measurer(cluster, lake, ledger).replacing(replay(lake.history, ledger, accepted), replacement)
+    return judge(removal, settings) if removal else []
+
+
+def _to_remember(profile: Profile, removal: Removal | None, findings: Sequence[Finding]) -> Profile:
     failed = tuple(finding.check for finding in findings if finding.failed or finding.is_excused)
-    users_left = delivery.removal.users_left if delivery.removal else 1
-    profile = delivery.profile.model_copy(update={"failed": failed, "users_left": users_left})
+    profile = profile.model_copy(
+        update={"failed": failed, "users_left": removal.users_left if removal else 1}
+    )
     # The live model has learned from rows that are only restated, and foresees them better than any news.
-    if delivery.removal and 2 * delivery.removal.removed > (profile.new_rows or 0):
+    if removal and 2 * removal.removed > (profile.new_rows or 0):
         return profile.model_copy(update={"predictability": None})
     return profile
 
@@ -128,6 +138,10 @@ class _Measurer:
             with tolerating("Tonight's events were not compared with the live run"):
                 return with_familiarity(profile, events, self._live)
         return profile
+
+    def replacing(self, history: Selection, replacement: Sequence[Delivery]) -> Removal | None:
+        since = min((delivery.first for delivery in replacement if delivery.rows), default=NO_TIME)
+        return self.removal(history, replay(self.lake.history, self.ledger, replacement), since)
 
     def removal(self, before: Selection, after: Selection, since: int) -> Removal | None:
         """Return what is taken from the history by a delivery that begins at `since`, if anything is."""

@@ -5,21 +5,18 @@ from __future__ import annotations
 import logging
 from dataclasses import dataclass, replace
 
-import pyarrow as pa
-
 from longtail.checks.registry import judge
 from longtail.checks.subjects import MadeList
-from longtail.dataset.ratings import EXCLUDED
 from longtail.lake.results import Finding, OutputSize, RecommendResult
 from longtail.lake.runs import Run
 from longtail.outputs.named import named_lists
 from longtail.outputs.output import RECOMMENDATIONS, Output, outputs_of, recorded_rows
 from longtail.outputs.refilter import refilter
 from longtail.outputs.rules import GivenRules, Rules
-from longtail.outputs.settings import RulesSettings
 from longtail.outputs.sizes import measure_output
 from longtail.pipeline.context import Context
 from longtail.pipeline.previous import Previous
+from longtail.pipeline.rule_files import BAN_ROLES, given_rules, kept_table
 from longtail.pipeline.tolerance import tolerating
 
 _log = logging.getLogger(__name__)
@@ -112,13 +109,8 @@ def _keep_last_good_rows(context: Context, output: Output) -> Run | None:
 
 
 def _todays_rules(context: Context) -> GivenRules:
-    """Return the run's own rules by id, since the gate may run where their files cannot be read."""
-    ratings = context.ratings
-    rules, ids = Rules.load(ratings, context.config.rules), ratings.items["ids"]
-    given = GivenRules.read(RulesSettings(), None)
-    pairs = [given.exclusions]
-    for block in ratings.blocks if rules.has_exclusions else ():
-        rows = ratings.layer(EXCLUDED).rows(block)
-        columns = [ratings.user_ids.read(block)["ids"].take(rows.owners()), ids.take(rows.indices)]
-        pairs.append(pa.table(columns, schema=given.exclusions.schema))
-    return replace(given, listed=ids.filter(rules.allowed), exclusions=pa.concat_tables(pairs))
+    """The gate may run where the rules' files cannot be read, so it goes by the run's own copies."""
+    run, ratings, settings = context.run, context.ratings, context.config.rules
+    tables = {role: table for role in ("items", *BAN_ROLES) if (table := kept_table(run, role)) is not None}
+    servable = ratings.items["ids"].filter(Rules.load(ratings, settings).allowed)
+    return replace(given_rules(settings, tables), listed=servable)

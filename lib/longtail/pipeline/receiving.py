@@ -13,7 +13,7 @@ from longtail.history.update import Update, drop_corrected, update_history
 from longtail.history.version import HistoryVersion
 from longtail.lake.results import Alert, Audit, NightAudit
 from longtail.lake.runs import Lake, latest_date
-from longtail.pipeline.auditing import audit_deliveries
+from longtail.pipeline.auditing import audit_deliveries, audit_replacement
 from longtail.pipeline.context import Night
 from longtail.pipeline.deliveries import advice
 from longtail.readers.survey import InputFile
@@ -86,15 +86,35 @@ def _decide(
             _log.warning("Overridden: %s: %s", delivery.label, delivery.reason)
             delivery.accept(Cause.FORCE, f"overridden: {delivery.reason}")
     alerts = tuple(
-        Alert(subject="deliveries", message=f"{d.label} is held: {d.reason}. {advice(night.lake, [d])}")
+        Alert(
+            subject="deliveries",
+            message=f"{d.label} is held: {d.reason}. {advice(night.lake, [d])}",
+            delivery=d.number,
+        )
         for d in held
         if not is_forced
     )
     audits = [audit for audit in audits if ledger[audit.deliveries[0]].state != "dropped"]
     chosen = _replacement(ledger, named) if replaces else ledger.in_state("accepted")
+    if replaces and not due and (alert := _large_loss(night, ledger, chosen)):
+        return NightAudit(audits=tuple(audits), forced=is_forced, alerts=(*alerts, alert)), ledger.in_state(
+            "accepted"
+        )
     if replaces:
         ledger.replace_with({delivery.number for delivery in chosen}, day)
     return NightAudit(audits=tuple(audits), forced=is_forced, alerts=alerts), chosen
+
+
+def _large_loss(night: Night, ledger: Ledger, replacement: Sequence[Delivery]) -> Alert | None:
+    """Files that have only gone leave no delivery to hold, so the history stays as it is."""
+    findings = audit_replacement(night.cluster, night.lake, ledger, replacement, night.config.gate)
+    if not (reason := "; ".join(finding.line for finding in findings if finding.failed)):
+        return None
+    if night.command.overrides("deliveries"):
+        _log.warning("Overridden: %s", reason)
+        return None
+    message = f"tonight's files did not replace the history: {reason}"
+    return Alert(subject="deliveries", message=f"{message}. If that is meant, give --allow deliveries")
 
 
 def _replacement(ledger: Ledger, named: Sequence[Delivery]) -> list[Delivery]:

@@ -127,7 +127,7 @@ def _stores(lake: Lake, live: Run | None) -> list[StoreStatus]:
 def _troubles_of_runs(lake: Lake, live: Run | None) -> list[str]:
     """Return what the live run had to replace, and why a later night did not go live."""
     # A held delivery is named by the ledger, which knows whether it has been settled since.
-    lines = [alert.message for alert in (live.alerts if live else ()) if alert.subject != "deliveries"]
+    lines = [alert.message for alert in (live.alerts if live else ()) if not alert.delivery]
     latest = lake.latest()
     if latest and latest.status == "refused" and not (live and live.order > latest.order):
         lines.append(f"run {latest.name} was refused; `longtail runs` says why")
