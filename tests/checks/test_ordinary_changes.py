@@ -101,6 +101,12 @@ def test_other_items_go_on_sale_and_the_sale_ends(running):
         assert bool(served(running, "lists/sale")) == bool(on_sale)
 
 
+def test_a_collection_that_the_items_file_lacks_is_reported(running):
+    deliver(4, purchases(4) + purchases(4, each=9, goods=COLLECTION, seed=1))
+    night(running, 4)
+    assert "unlisted_items" in running("status").out
+
+
 def test_two_of_three_items_are_unblocked(running):
     block(BLOCKED[:1])
     night(running, 4)

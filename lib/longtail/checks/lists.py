@@ -4,6 +4,7 @@ from longtail.checks.check import FEWEST, MIN_ITEMS, MIN_LIST_SHARE, MIN_USERS, 
 from longtail.checks.subjects import MadeList
 
 MAX_CHANGE = Limit("max_change", 0.9, "The largest share of a list's places that may change in one night.")
+MAX_UNLISTED = Limit("max_unlisted", 0.2, "The largest share of recent events on items that are not listed.")
 
 
 @check(MadeList, "fail", is_essential=True)
@@ -46,6 +47,14 @@ def list_change(made: MadeList, max_change: float) -> Outcome | None:
     if not made.earlier or made.is_restless or changed is None or made.size.compared < FEWEST:
         return None
     return Outcome(changed <= max_change, f"{changed:.0%} of places have changed")
+
+
+@check(MadeList, "warn", MAX_UNLISTED)
+def unlisted_items(made: MadeList, max_unlisted: float) -> Outcome | None:
+    if made.unlisted_share is None:
+        return None
+    figures = f"{made.unlisted_share:.0%} of recent events are on items that the items file lacks"
+    return Outcome(made.unlisted_share <= max_unlisted, figures)
 
 
 def _places(made: MadeList) -> str:

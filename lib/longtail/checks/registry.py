@@ -45,6 +45,7 @@ CHECKS = (
     lists.list_size,
     lists.list_variety,
     lists.list_change,
+    lists.unlisted_items,
 )
 
 

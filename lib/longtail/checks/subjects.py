@@ -107,6 +107,8 @@ class MadeList(Subject):
     """Whether a condition picks its entries, so that it may rightly be empty, as when a sale has ended."""
     is_restless: bool = False
     """Whether it is meant to change from night to night."""
+    unlisted_share: float | None = None
+    """For the main list: the share of recent events on items that it leaves out for being unlisted."""
 
     @property
     def label(self) -> str:

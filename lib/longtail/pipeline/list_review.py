@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from longtail.checks.registry import judge
 from longtail.checks.subjects import MadeList
-from longtail.lake.results import Finding, OutputSize, RecommendResult
+from longtail.lake.results import Finding, IngestResult, OutputSize, RecommendResult
 from longtail.lake.runs import Run
 from longtail.outputs.named import named_lists
 from longtail.outputs.output import RECOMMENDATIONS, Output, outputs_of, recorded_rows
@@ -82,6 +82,7 @@ def _subject(context: Context, output: Output, previous: Previous | None) -> Mad
         servable_share=previous.servable_share if previous else 1,
         is_conditional=bool(settings and (settings.get("where") or settings.get("only"))),
         is_restless=bool(named and named.is_restless),
+        unlisted_share=run.result(IngestResult).unlisted_share if output == RECOMMENDATIONS else None,
     )
 
 
