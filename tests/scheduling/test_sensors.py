@@ -54,7 +54,10 @@ inlets = runpy.run_path(os.path.abspath("dags/shop.py"))["nightly"].get_task("in
 print(json.dumps({asset.name: asset.uri for asset in inlets}))
 """
     assets = json.loads(airflow.python("-c", program).splitlines()[-1])
-    assert assets.pop("longtail_ratings_2").startswith("longtail:///sql:") and "hunter2" not in airflow.output
+    assert (
+        assets.pop("longtail_ratings_2").startswith("longtail://longtail/sql:")
+        and "hunter2" not in airflow.output
+    )
     assert assets == {
         "orders": f"file://{airflow.folder}/orders",
         "longtail_items": "s3://shop/products?asset=longtail_items",

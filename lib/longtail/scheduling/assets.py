@@ -36,5 +36,11 @@ def _input_asset(project: Project, role: str, source: Place) -> Asset:
 def _asset(project: Project, role: str, place: str) -> Asset:
     """Airflow fails a task whose asset shares its URI with one of another name, so ours ends in its name."""
     name, path = quote(f"{project.name}_{role}"), quote(place, safe="/:@=*")
-    uri = path if "://" in place else f"file://{path}" if place.startswith("/") else f"longtail:///{path}"
+    uri = (
+        path
+        if "://" in place
+        else f"file://{path}"
+        if place.startswith("/")
+        else f"longtail://{quote(project.name)}/{path}"
+    )
     return Asset(name=name, uri=f"{uri}?asset={name}")
