@@ -46,7 +46,7 @@ def test_a_new_kind_is_a_class_and_a_line_in_the_registry(shop, monkeypatch):
             "lists.x: half_life_days applies only to a list of the kind trending",
         ),
         ("kind=trending rest_nights=2", "lists.x: rest_nights applies only to a list of the kind for_user"),
-        ("kind=audiance", "lists.x: expected one of the kinds for_user, similar"),
+        ("kind=audiance", "lists.x: expected one of the kinds for_user, buy_again, similar"),
         ("n=0", "lists.x.n: "),
     ],
 )

@@ -35,7 +35,7 @@ CONF = """\
 [rules]
 available_column = "stock"
 
-# The home page has four rows, and shows no item twice.
+# The home page has five rows, and shows no item twice.
 
 [lists.carts]
 n = 4
@@ -49,6 +49,10 @@ only_days = 7
 exclude = ["purchase"]
 distinct_from = ["carts"]
 
+[lists.again]
+kind = "buy_again"
+n = 4
+
 [lists.sale]
 n = 4
 where = "item.on_sale AND (item.country IS NULL OR item.country = user.country)"
@@ -61,7 +65,7 @@ n = 6
 pin = ["P102"]
 boost = "CASE WHEN item.category = 'Garden' AND month(current_date) BETWEEN 3 AND 5 THEN 2 END"
 max_per = { category = 3, design = 2 }
-distinct_from = ["carts", "viewed", "sale"]
+distinct_from = ["carts", "viewed", "again", "sale"]
 
 # E-mails.
 

@@ -10,6 +10,7 @@ from longtail.outputs.settings import ListSettings
 
 KINDS = {
     "for_user": "longtail.outputs.kinds.for_user:ForUser",
+    "buy_again": "longtail.outputs.kinds.buy_again:BuyAgain",
     "similar": "longtail.outputs.kinds.similar:Similar",
     "bought_together": "longtail.outputs.kinds.bought_together:BoughtTogether",
     "trending": "longtail.outputs.kinds.trending:Trending",

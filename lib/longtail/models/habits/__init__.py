@@ -1,0 +1,1 @@
+"""Habits tell which of their own purchases a customer needs again, and when."""
