@@ -47,17 +47,6 @@ class Matrix:
             lambda: ratings.stored(OTHER_SIDE[side]).gather("counts"),
         )
 
-    @classmethod
-    def of_features(cls, ratings: Ratings) -> "Matrix":
-        return cls(
-            ratings.item_bounds,
-            ratings.features[1],
-            len(ratings.features[0].indices),
-            lambda number: ratings.features[0].between(*ratings.item_bounds[number : number + 2]),
-            lambda number: ratings.keys("item", number),
-            lambda: np.bincount(ratings.features[0].indices, minlength=ratings.features[1]),
-        )
-
 
 @dataclass(frozen=True)
 class Search:

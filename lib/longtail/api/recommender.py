@@ -31,6 +31,7 @@ from longtail.lake.location import Location
 from longtail.lake.runs import FORMAT, Run
 from longtail.models.base import Facts
 from longtail.models.content.profile import ContentProfile
+from longtail.outputs.audiences import MAX_AUDIENCE_ITEMS, Audiences
 from longtail.outputs.output import RECOMMENDATIONS
 from longtail.outputs.rules import Rules
 from longtail.outputs.similar_items import related_items
@@ -192,7 +193,7 @@ class Recommender(Generic[Frame]):
         return maker.prepared(self._workspace.cluster)
 
     def similar_items(self, items: Ids | None = None, n: int = 10) -> Frame:
-        """Return each item's nearest items, by the model's own notion of nearness.
+        """Return each item's nearest items, by the model's own notion of nearness, or else by features.
 
         Args:
             items: The items, or None for all.
@@ -210,10 +211,7 @@ class Recommender(Generic[Frame]):
         if items is None:
             parts = [np.arange(*ratings.item_bounds[block : block + 2]) for block in ratings.blocks]
         else:
-            ids = distinct_ids(items, self._config.input, "item")
-            parts = [item_numbers(ratings, ids)]
-            if (parts[0] < 0).any():
-                raise InputError(f"there is no item {ids.filter(parts[0] < 0)[0].as_py()!r}")
+            parts = [self._known_items(items)]
 
         def write(job: tuple[int, np.ndarray]) -> None:
             table = similar_items(ratings, job[1], related_items(model, job[1], rules, n))
@@ -221,6 +219,34 @@ class Recommender(Generic[Frame]):
 
         self._workspace.cluster.map("Finding neighbours", write, enumerate(parts))
         return self._workspace.frame(result)
+
+    def audience(self, items: Ids, n: int = 100) -> Frame:
+        """Return the users who are most likely to want each item, among those who do not have it.
+
+        Args:
+            items: The items. One without ratings is matched by its features.
+            n: The number of users for each.
+
+        Returns:
+            The columns item_id, rank, user_id and score.
+
+        Example:
+            >>> model.audience("new teapot", n=500)
+        """
+        numbers, result = np.sort(self._known_items(items)), self._workspace.fresh()
+        if len(numbers) > MAX_AUDIENCE_ITEMS:
+            raise InputError(f"audience: {len(numbers):,} items are past the limit of {MAX_AUDIENCE_ITEMS:,}")
+        maker = self._maker(n, None)
+        audiences = Audiences(self._model, numbers[maker.rules.allowed[numbers]], maker.serve.n, maker.rules)
+        (result / "audience.parquet").write_table(audiences.find(self._workspace.cluster)[0])
+        return self._workspace.frame(result)
+
+    def _known_items(self, items: Ids) -> np.ndarray:
+        ids = distinct_ids(items, self._config.input, "item")
+        numbers = item_numbers(self._ratings, ids)
+        if (numbers < 0).any():
+            raise InputError(f"there is no item {ids.filter(numbers < 0)[0].as_py()!r}")
+        return numbers
 
     @one_blas_thread()
     def profile(self, user: Id) -> dict[str, float]:

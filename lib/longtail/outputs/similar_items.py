@@ -19,7 +19,10 @@ from longtail.errors import InputError
 from longtail.kernels.sparse import Rows
 from longtail.lake.location import Location
 from longtail.models.base import Model, Plan
-from longtail.models.neighbors.settings import MeasureSettings
+from longtail.models.content.liked import LikedContent
+from longtail.models.neighbors.item_knn import ItemKnn
+from longtail.models.neighbors.settings import ItemMeasureSettings
+from longtail.outputs.caps import places_in_row
 from longtail.outputs.cut import Cut
 from longtail.outputs.rules import Rules
 from longtail.outputs.settings import MAX_LIST
@@ -27,12 +30,11 @@ from longtail.outputs.tables import ROW_GROUP, similar_items
 
 # A cut that skips neighbours looks this many times as deep, and once more so for the lists left short.
 _DEEPER, _DEEPEST = 10, 2000
-_CONTENT_LINKS = 2000
 _Wanted = Callable[[int], np.ndarray] | None
 """It marks the items of a block that need neighbours. None stands for all."""
 
 
-class SimilaritiesSettings(MeasureSettings):
+class SimilaritiesSettings(ItemMeasureSettings):
     """The table of similar items, and the named lists of the kind `similar`."""
 
     k: int = Field(50, ge=1, le=MAX_LIST)
@@ -81,20 +83,15 @@ def store_similar_items(
             wanted = partial(_are_short, ratings, cut, list(found), least) if found else None
             found.append((find(depth, scratch / str(len(found)), wanted), counts_raters))
 
-    def searching(matrix: Matrix, search: Search, depth: int, place: Location, wanted: _Wanted) -> Shards:
-        return find_neighbors(
-            cluster, matrix, replace(search, count=depth), place, lambda: cut.allowed, wanted
-        )
-
     if settings.model:
         model = plan.model(settings.model, ratings)
         look(partial(_from_model, cluster, model, cut.allowed, min_users), counts_raters=False)
     elif settings.source == "ratings":
         search = replace(settings.search(ratings, cut.n), min_support=min_users)
-        look(partial(searching, Matrix.of_ratings(ratings, "item"), search), counts_raters=True)
+        look(partial(_from_ratings, cluster, ItemKnn(ratings, plan), search, cut.allowed), counts_raters=True)
     if ratings.features[1]:
-        search = Search("cosine", cut.n, max_column=_CONTENT_LINKS if found else settings.max_links)
-        look(partial(searching, Matrix.of_features(ratings), search), counts_raters=False)
+        # Features tell nothing about any user, so no item needs a least number of those.
+        look(partial(_from_model, cluster, LikedContent(ratings, plan), cut.allowed, 0), counts_raters=False)
 
     def write(block: int) -> int:
         return write_neighbors(ratings, block, *_joined(found, block), cut, folder)
@@ -146,6 +143,39 @@ def write_neighbors(
     return len(table)
 
 
+def _from_ratings(
+    cluster: Cluster,
+    item_knn: ItemKnn,
+    search: Search,
+    allowed: np.ndarray,
+    depth: int,
+    folder: Location,
+    wanted: _Wanted,
+) -> Shards:
+    """Search the ratings, unless `item_knn` has made the same search and kept enough of its neighbours."""
+    ratings, search, made = item_knn.ratings, replace(search, count=depth), item_knn.search
+    found = ratings.shards("item", folder)
+
+    def take_over(block: int) -> bool:
+        stored = item_knn.shards.read(block)
+        rows = rows_of(stored)
+        is_usable = allowed[rows.indices] & (stored["supports"] >= search.min_support)
+        usable, supports = rows.where(is_usable), stored["supports"][is_usable]
+        is_first = places_in_row(usable) < depth
+        found.write(block, **usable.where(is_first)._asdict(), supports=supports[is_first])
+        return bool(((usable.lengths >= depth) | (rows.lengths < made.count)).all())
+
+    is_covered = replace(made, count=depth, min_support=max(made.min_support, search.min_support)) == search
+    if (
+        is_covered
+        and item_knn.fitted
+        and all(cluster.map("Taking over neighbours", take_over, ratings.blocks))
+    ):
+        return found
+    matrix = Matrix.of_ratings(ratings, "item")
+    return find_neighbors(cluster, matrix, search, folder / "searched", lambda: allowed, wanted)
+
+
 def _from_model(
     cluster: Cluster,
     model: Model,
@@ -174,6 +204,11 @@ def _from_model(
 
 
 def related_items(model: Model, items: np.ndarray, rules: Rules, n: int) -> Rows:
-    """Return some items' neighbours by this model, under the rules."""
-    neighbors = Rows.from_lists(*model.related(items, rules.allowed, n * (_DEEPER if rules.caps else 1)))
+    """Return some items' neighbours under the rules: by this model, or by features where it has none."""
+    depth = n * (_DEEPER if rules.caps else 1)
+    found, closeness = model.related(items, rules.allowed, depth)
+    if model.ratings.features[1] and (is_unknown := found[:, 0] < 0).any():
+        by_content = LikedContent(model.ratings, model.plan)
+        found[is_unknown], closeness[is_unknown] = by_content.related(items[is_unknown], rules.allowed, depth)
+    neighbors = Rows.from_lists(found, closeness)
     return neighbors.where(rules.caps.first_fitting(neighbors, n))

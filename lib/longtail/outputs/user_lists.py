@@ -13,7 +13,8 @@ from longtail.dataset.users import Users
 from longtail.kernels.hashing import uniforms
 from longtail.kernels.sparse import Rows
 from longtail.models.base import Model
-from longtail.models.content.liked import LikedContent
+from longtail.models.content.base import ContentModel
+from longtail.models.content.lookalike import Lookalike
 from longtail.outputs.caps import Caps
 from longtail.outputs.choice import Choice
 from longtail.outputs.fallback import Fallback
@@ -22,7 +23,7 @@ from longtail.outputs.reasons import Reasons
 from longtail.outputs.rerankers import long_tail
 from longtail.outputs.rerankers.base import Reranker
 from longtail.outputs.rerankers.boost import Boost, boosted_order
-from longtail.outputs.rerankers.new_items import NewItems
+from longtail.outputs.rerankers.new_items import NewItems, UnratedItems
 from longtail.outputs.rerankers.newcomers import Newcomers
 from longtail.outputs.rerankers.pins import Pins
 from longtail.outputs.rules import Rules
@@ -80,16 +81,17 @@ class ListMaker:
     def popular(self) -> np.ndarray:
         """These are the allowed items, the most popular lately first."""
         items = np.flatnonzero(self.rules.allowed).astype(np.int32)
-        return items[np.argsort(-self._fallback.scores[items], kind="stable")]
+        promise = self._lookalike.promise[items] if self._lookalike else np.zeros(len(items))
+        return items[np.lexsort((-promise, -self._fallback.scores[items]))]
 
     @cached_property
-    def _by_content(self) -> Model:
-        return LikedContent(self.model.ratings, self.model.plan)
+    def _lookalike(self) -> Lookalike | None:
+        return Lookalike.beside(self.model)
 
     @property
     def explainers(self) -> dict[int, Model]:
         """Return the model that gives the reasons for each origin that has any."""
-        return {MODEL: self.model, NEW: self._by_content}
+        return {MODEL: self.model} | ({NEW: self._lookalike} if self._lookalike else {})
 
     def narrowed_to(self, allowed: np.ndarray) -> ListMaker:
         return replace(self, narrowed=allowed)
@@ -152,7 +154,10 @@ class ListMaker:
     def rerankers(self, choice: Choice, shape: Shape) -> list[Reranker]:
         """Return what acts on the model's candidates, in this order."""
         is_open, links = choice.among is None, self._fallback.by_user_feature
+        lookalike = self._lookalike if is_open else None
         rerankers: list[Reranker] = []
+        if lookalike and not (isinstance(self.model, ContentModel) or self.is_fallback):
+            rerankers.append(UnratedItems(lookalike))
         if self.cutoffs is not None:
             rerankers.append(long_tail.LongTail(self.cutoffs, self.serve.long_tail))
         if is_open and links:
@@ -161,8 +166,8 @@ class ListMaker:
             rerankers.append(Boost(shape.boosts, self.model))
         if len(shape.pins):
             rerankers.append(Pins(shape.pins))
-        if is_open and self.serve.new_items and self.model.ratings.features[1]:
-            rerankers.append(NewItems(self._by_content, self._fallback.is_new, self.serve.new_items))
+        if lookalike and self.serve.new_items:
+            rerankers.append(NewItems(lookalike, self.serve.new_items))
         return rerankers
 
     def shaped_lists(self, choice: Choice, shape: Shape, shortlist: Lists | None) -> Lists:

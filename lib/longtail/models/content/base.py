@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from longtail.dataset.users import Users
+from longtail.kernels.cosines import SearchTable
 from longtail.kernels.sparse import Rows, row_dots
 from longtail.kernels.top_n import Ranked, top_sums
 from longtail.models.base import Model
@@ -38,19 +39,25 @@ class ContentModel(Model):
         """Return `weights @ vectors`."""
         return Rows.from_scipy(weights.to_scipy(vectors.height) @ vectors.to_scipy(self.width))
 
-    def _by_feature(self, vectors: Rows, allowed: np.ndarray) -> Rows:
-        """Return the candidates of each feature: the most rated allowed items, and as many unrated."""
-        limit, chosen = self.plan.max_candidates, np.full(len(allowed), -1)
-        for items in (
-            self.ratings.head(allowed, limit),
-            self.ratings.head(allowed & (self.ratings.item_counts == 0), limit),
-        ):
-            chosen[items] = items
-        return vectors.take(chosen).transposed(self.width)
+    def _candidates(self, allowed: np.ndarray) -> np.ndarray:
+        """Return the most rated of the allowed items, and as many unrated ones."""
+        ratings, limit = self.ratings, self.plan.max_candidates
+        return np.union1d(
+            ratings.head(allowed, limit), ratings.head(allowed & (ratings.item_counts == 0), limit)
+        )
+
+    def _by_feature(self, allowed: np.ndarray) -> Rows:
+        """Return the candidates that have each feature."""
+        candidates, chosen = self._candidates(allowed), np.full(len(allowed), -1)
+        chosen[candidates] = candidates
+        return self.vectors.take(chosen).transposed(self.width)
+
+    def search_table(self, allowed: np.ndarray) -> SearchTable:
+        return SearchTable.of(self.directions, self.width, self._candidates(allowed))
 
     def top(self, users: Users, allowed: np.ndarray, banned: Rows, n: int) -> Ranked:
         weights, constants = self.tastes(users)
-        items, scores = top_sums(weights, self._by_feature(self.vectors, allowed), allowed, banned, n)
+        items, scores = top_sums(weights, self._by_feature(allowed), allowed, banned, n)
         return np.where(scores > 0, items, -1), np.where(
             scores > 0, scores + constants[:, None], np.float32(-np.inf)
         )
@@ -81,11 +88,4 @@ class ContentModel(Model):
 
     def related(self, items: np.ndarray, allowed: np.ndarray, n: int) -> Ranked:
         """Items are related by the cosine of their features."""
-        found, cosines = top_sums(
-            self.directions.take(items),
-            self._by_feature(self.directions, allowed),
-            allowed,
-            Rows.one_each(items),
-            n,
-        )
-        return np.where(cosines > 0, found, -1), cosines
+        return self.search_table(allowed).nearest(self.directions.take(items), Rows.one_each(items), n)

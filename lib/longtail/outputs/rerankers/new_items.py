@@ -1,4 +1,4 @@
-"""New items get the last places of some users' lists."""
+"""New items get a share of all places, and an order of their own where a list has little else."""
 
 from dataclasses import dataclass
 
@@ -6,17 +6,39 @@ import numpy as np
 
 from longtail.dataset.users import Users
 from longtail.kernels.hashing import uniforms
-from longtail.models.base import Model
+from longtail.models.content.lookalike import Lookalike
 from longtail.outputs.choice import Choice
 from longtail.outputs.places import NEW, Lists
 from longtail.outputs.rerankers.base import Reranker
 
 
 @dataclass(frozen=True)
+class UnratedItems(Reranker):
+    """A model knows nothing of unrated items, so a list that needs them orders them by their lookalikes."""
+
+    model: Lookalike
+
+    def rerank(self, choice: Choice, candidates: Lists) -> Lists:
+        is_rated = choice.allowed & (choice.users.ratings.item_counts > 0)
+        is_unrated = choice.allowed & ~is_rated
+        rows = np.flatnonzero(is_rated.sum() - choice.banned.sums(is_rated[choice.banned.indices]) < choice.n)
+        if not (len(rows) and is_unrated.any()):
+            return candidates
+        some, depth, known = choice.take(rows), candidates.items.shape[1], candidates.take(rows)
+        known = known.keeping(is_rated[known.items])
+        items, scores = self.model.top(some.users, is_unrated, some.banned, depth)
+        # The two models' scores do not compare, so one list shows only one kind.
+        scores = np.where(known.items[:, :1] >= 0, np.float32(np.inf), scores)
+        both = Lists.beside([known, Lists.of(items, scores, NEW)])
+        candidates.put(rows, both.reordered(np.argsort(both.items < 0, axis=1, kind="stable")[:, :depth]))
+        return candidates
+
+
+@dataclass(frozen=True)
 class NewItems(Reranker):
-    model: Model
-    """It matches new items to users."""
-    is_new: np.ndarray
+    """New items get the last places of some users' lists."""
+
+    model: Lookalike
     share: float
 
     def places(self, users: Users, n: int) -> np.ndarray:
@@ -24,11 +46,13 @@ class NewItems(Reranker):
         return np.asarray(self.share * n + uniforms(users.keys, self.model.plan.seed + 2), int)
 
     def rerank(self, choice: Choice, candidates: Lists) -> Lists:
-        new, wanted, n = choice.allowed & self.is_new, self.places(choice.users, choice.n), choice.n
+        new, wanted, n = choice.allowed & self.model.is_new, self.places(choice.users, choice.n), choice.n
         rows = np.flatnonzero(wanted)
         if not (len(rows) and new.any()):
             return candidates
-        items, scores = self.model.top(choice.users.take(rows), new, choice.banned.take(rows), wanted.max())
+        items, scores = self.model.best_matches(
+            choice.users.take(rows), new, choice.banned.take(rows), wanted.max()
+        )
         items[np.arange(items.shape[1]) >= wanted[rows, None]] = -1
         counts = (items >= 0).sum(axis=1)
         row, place = np.nonzero(items >= 0)

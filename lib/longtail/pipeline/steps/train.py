@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from longtail.lake.results import TrainResult
 from longtail.models.base import fit_models
+from longtail.models.content.lookalike import Lookalike
 from longtail.pipeline.context import Context
 
 
@@ -16,9 +17,8 @@ def train(context: Context) -> TrainResult:
             # The facts mark a model as fitted, so a killed copy must not leave them without the rest.
             for part in sorted(model.children(), key=lambda part: part.name == "model.json"):
                 part.copy_to(folder / model.name / part.name)
-    fit_models(
-        context.cluster, [plan.model(name, ratings) for name in context.config.candidates(ratings.feedback)]
-    )
+    models = [plan.model(name, ratings) for name in context.config.candidates(ratings.feedback)]
+    fit_models(context.cluster, [*models, *Lookalike.to_fit(ratings, plan)])
     fitted = [plan.model(model.name, ratings) for model in folder.children()]
     facts = {model.name: dict(model.facts) for model in fitted if model.fitted}
     return TrainResult(models=facts, reused_from=source.name if source else None)
