@@ -32,8 +32,9 @@ ON_USERS = {
     "(user.newsletter OR item.price > 10)": lambda item, user: user["newsletter"] or item["price"] > 10,
     "user.days_since_event >= 1": lambda item, user: user["away"] >= 1,
 }
+BY_USER = ("for_user", "buy_again")
 BOOSTS = ("item.price", "CASE WHEN item.design = 'Rose' THEN 1000 END", "item.price - 10")
-KINDS = ("trending", *["for_user"] * 9, "audience", "bought_together", "similar", "similar")
+KINDS = ("trending", "buy_again", *["for_user"] * 9, "audience", "bought_together", "similar", "similar")
 
 
 def drawn_lists(random, item_ids):
@@ -44,14 +45,14 @@ def drawn_lists(random, item_ids):
 
     lists = {}
     for kind in KINDS:
-        by_user = kind == "for_user"
+        by_user = kind in BY_USER
         has_users = by_user or kind == "audience"
         parts = random.choice(list(ON_ITEMS)), random.choice(list(ON_USERS)) if has_users else "true"
         fitting = [name for name, (other, _) in lists.items() if other["kind"] == "trending"]
         fitting += [
             name
             for name, (other, _) in lists.items()
-            if other["kind"] in (("for_user",) if by_user else KINDS[-3:])
+            if other["kind"] in (BY_USER if by_user else KINDS[-3:])
         ]
         options = {}
         if kind != "audience":
@@ -62,12 +63,14 @@ def drawn_lists(random, item_ids):
             options["max_per"] = {
                 column: int(random.integers(1, 3)) for column in some(("category", "design"), 0.7)
             }
-        if has_users:
+        if has_users and kind != "buy_again":
             options |= {"exclude": some(EVENTS), "exclude_days": 6, "model": "popular"}
         if by_user:
-            options |= {"pin": some(item_ids, 0.04), "control_share": 0.3}
+            options |= {"pin": some(item_ids, 0.04)}
+        if kind == "for_user":
+            options |= {"control_share": 0.3}
         settings = {key: options[key] for key in some(options, 0.6)}
-        if by_user and random.random() < 0.3:
+        if kind == "for_user" and random.random() < 0.3:
             settings |= {"only": some(EVENTS) or ["cart"], "only_days": int(random.integers(3, 20))}
         lists[f"l{len(lists)}"] = {"kind": kind, "n": 4, "where": " AND ".join(parts), **settings}, parts
     return lists
@@ -113,13 +116,17 @@ def test_no_row_in_any_store_breaks_its_rule(shop, stores, seed, model):  # noqa
     def shown(name, key):
         """What a list holds for a user or an item. An unknown user has no key."""
         if not key and outputs[name].key:
-            name = next(other for other, output in outputs.items() if output.stands_in_for == name)
+            name = next((other for other, output in outputs.items() if output.stands_in_for == name), None)
+            if not name:
+                return []
         return [row[outputs[name].entry] for row in held[name].get(key if outputs[name].key else (), ())]
 
     def may_serve(name, item_id, user_id):
         (settings, (on_item, on_user)), item = lists[name], items[item_id]
         if item_id in blocked | unlisted or not (item["stock"] and ON_ITEMS[on_item](item)):
             return False
+        if settings["kind"] == "buy_again":
+            settings = settings | {"only": ["purchase"], "only_days": 99}
         if user_id is None:
             return "only" not in settings
         ruling = settings.get(
@@ -145,7 +152,7 @@ def test_no_row_in_any_store_breaks_its_rule(shop, stores, seed, model):  # noqa
         )
 
     for name, (settings, _) in lists.items():
-        by_user, pins = settings["kind"] == "for_user", settings.get("pin", [])
+        by_user, pins = settings["kind"] in BY_USER, settings.get("pin", [])
         for key in [(), *((user,) for user in users)] if by_user else list(held[name]):
             listed, user = shown(name, key), key[0] if by_user and key else None
             assert len(set(listed)) == len(listed) <= 4
