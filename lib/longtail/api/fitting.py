@@ -21,6 +21,7 @@ from longtail.lake.location import Location
 from longtail.lake.results import IngestResult
 from longtail.lake.runs import FORMAT, Lake, read_record
 from longtail.models.base import fit_models
+from longtail.models.content.lookalike import Lookalike
 from longtail.models.registry import known_model
 from longtail.outputs.settings import RulesSettings
 from longtail.pipeline import compare as comparing
@@ -70,7 +71,8 @@ def fit(
         )
     workspace, config, built = Workspace.with_ratings(ratings, items, keys, folder, spark, users)
     split = settle_nightly_method(workspace.cluster, built, config.asked_split, config.seed)
-    fit_models(workspace.cluster, [config.plan(split).model(model, built)])
+    plan = config.plan(split)
+    fit_models(workspace.cluster, [plan.model(model, built), *Lookalike.to_fit(built, plan)])
     built.scratch.delete()
     return Recommender(workspace, config, split, built)
 

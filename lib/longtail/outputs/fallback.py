@@ -1,6 +1,6 @@
-"""What is served where a model has nothing to say: items that are popular lately, and new items.
+"""What is served where a model has nothing to say: items that are popular lately.
 
-state/serve/items.arrow      each item's faded count of users, and whether it is still new
+state/serve/items.arrow      each item's faded count of users
 state/serve/newcomers.arrow  for each feature of the users file, the items that its users like lately
 """
 
@@ -25,14 +25,12 @@ from longtail.times import DAY
 _SHORTEST_HALF_LIFE = 7
 # In a slow shop, the half-life grows until it covers this share of the ratings, and this many.
 _RECENT_SHARE, _RECENT_RATINGS = 0.03, 1000
-_NEW_DAYS, _NEW_USERS = 30, 10
 _SEGMENT_USERS, _SEGMENT_ITEMS = 5, 500
 
 
 @dataclass(frozen=True)
 class Fallback:
     scores: np.ndarray
-    is_new: np.ndarray
     by_user_feature: Rows | None = None
 
     @classmethod
@@ -43,10 +41,9 @@ class Fallback:
         """
         file = ratings.root / "serve" / "items.arrow"
         if not (ratings.is_whole and file.exists()):
-            return cls(with_forecast(ratings, ratings.popularity.astype(np.float32)), ratings.popularity == 0)
+            return cls(with_forecast(ratings, ratings.popularity.astype(np.float32)))
         links = rows_of(read_arrays(file.parent / "newcomers.arrow")) if ratings.user_feature_count else None
-        stored = read_arrays(file)
-        return cls(with_forecast(ratings, stored["scores"]), stored["is_new"], links)
+        return cls(with_forecast(ratings, read_arrays(file)["scores"]), links)
 
 
 def store_fallback(cluster: Cluster, ratings: Ratings, seed: int) -> None:
@@ -54,22 +51,20 @@ def store_fallback(cluster: Cluster, ratings: Ratings, seed: int) -> None:
 
 
 def _store(ratings: Ratings, seed: int, cluster: Cluster) -> None:
-    today, half_life, new_from = 0, np.inf, np.inf
+    today, half_life = 0, np.inf
     if ratings.has_time:
         days = sampled_times(cluster, ratings, seed)[0] // DAY
         today = newest_time(cluster, ratings) // DAY
         days = np.append(days[days >= 0], today)
         recent = min(max(_RECENT_SHARE, _RECENT_RATINGS / max(ratings.count, 1)), 1)
         half_life = max(_SHORTEST_HALF_LIFE, today - days[int((1 - recent) * (len(days) - 1))])
-        # When a history has only just begun, its items are not new for that.
-        new_from = max(today - _NEW_DAYS, (today + days[0]) // 2 + 1)
 
     def count(block: int) -> Sums:
         votes = Votes.of(ratings, block)
         days = votes.times // DAY
         # A trace of every rating stays, so that items of long ago keep their order.
         weights = np.maximum(fade(today - days, half_life), 1e-6)
-        sums = Sums(scores=votes.tally(weights), old=votes.tally(days < new_from))
+        sums = Sums(scores=votes.tally(weights))
         if ratings.user_feature_count:
             users = ratings.users(block)
             features = users.features
@@ -82,8 +77,7 @@ def _store(ratings: Ratings, seed: int, cluster: Cluster) -> None:
     sums, folder = cluster.total("Counting recent events", count, ratings.blocks), ratings.root / "serve"
     if ratings.user_feature_count:
         write_arrays(folder / "newcomers.arrow", **_strongest_shares(sums["links"], sums["users"])._asdict())
-    is_new = (sums["old"].counts() == 0) & (ratings.popularity < _NEW_USERS)
-    write_arrays(folder / "items.arrow", scores=sums["scores"].counts().astype(np.float32), is_new=is_new)
+    write_arrays(folder / "items.arrow", scores=sums["scores"].counts().astype(np.float32))
 
 
 def _strongest_shares(links: sparse.csr_array, users: np.ndarray) -> Rows:

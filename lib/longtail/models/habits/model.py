@@ -15,7 +15,8 @@ from longtail.kernels.top_n import Ranked, top_sums
 from longtail.lake.arrays import Arrays, read_arrays, write_arrays
 from longtail.lake.location import Location
 from longtail.models.base import Facts, Model
-from longtail.models.blend.rankers import Examples, Linear, Network, Ranker, ranker_class
+from longtail.models.blend.examples import Examples
+from longtail.models.blend.rankers import Linear, Network, Ranker, ranker_class
 from longtail.models.habits.features import HABIT, pair_features
 from longtail.models.habits.purchases import Purchases
 from longtail.times import DAY
@@ -83,8 +84,8 @@ class Habits(Model):
         rows = np.flatnonzero(chosen.any(axis=1))[:_EXAMPLES_PER_CUT]
         entries = pairs.find(rows[:, None], likeliest[rows])
         features = np.column_stack(list(columns.values())).astype(np.float32)[entries]
-        keys = rows.astype(np.uint64)
-        return Examples(list(columns), keys, features, entries >= 0, chosen[rows], {HABIT: 1.0})
+        folds = np.zeros(len(rows), np.int8)
+        return Examples(list(columns), folds, features, entries >= 0, chosen[rows], {HABIT: 1.0})
 
     @cached_property
     def _totals(self) -> Arrays:
