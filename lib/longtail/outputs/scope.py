@@ -93,7 +93,9 @@ class Scope:
         """Return each user's segment. Segments that allow the same items become one."""
         everything = np.packbits(np.ones((2, self.ratings.item_count), bool), axis=1)
         segments = segments or Segments(np.zeros(self.ratings.user_count, np.int32), everything)
-        masks, merged = np.unique(segments.values[:-1], axis=0, return_inverse=True)
+        # In a lake of guests alone, the unknown user's segment is the only one.
+        known = segments.values[:-1] if len(segments.of_users) else segments.values
+        masks, merged = np.unique(known, axis=0, return_inverse=True)
         write_arrays(self.folder / "scope.arrow", allowed=masks, unknown=segments.values[-1])
         return np.asarray(merged.ravel()[segments.of_users], np.int32)
 

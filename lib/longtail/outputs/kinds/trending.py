@@ -102,7 +102,9 @@ class Trending(ShapedKind):
             context, scope, self.settings.half_life_days, len(user_groups) if self.user_columns else 0
         )
         tables = [output.schema.empty_table()]
-        for number, described in enumerate(user_groups.to_pylist()):
+        # A lake of guests alone has no user, but it has the list for everyone.
+        everyone = [] if self.user_columns else [{"segment": 0}]
+        for number, described in enumerate(user_groups.to_pylist() or everyone):
             cut = self.cut(context, described["segment"], described.get("boost_segment", 0))
             ranked, members = _ranked(item_groups, *trends.ranking(number, cut.allowed))
             lists, entries = cut.of(ranked)
