@@ -55,13 +55,12 @@ def test_an_emptied_file_does_not_stop_the_next_night(shop, file):
     assert shop.lake.live.name == "2024-01-03" and len(shop.lake.history()) == 3 * 720
 
 
-def test_cleanup_also_follows_refusals_and_store_outages(shop):
+def test_cleanup_also_follows_alerts_and_store_outages(shop):
     keep = "--set lake.keep_runs=1"
     for day in (1, 2):
         shop.night(day, keep)
-    for day in (3, 4, 5):
-        shop.night(day, keep, 3, rows=ratings(range(1), day))
-    assert shop.lake.runs == ["2024-01-02", "2024-01-05"]
+    shop.night(5, keep, 3, rows=ratings(day=5, each=6) * 10)
+    assert shop.lake.runs == ["2024-01-05"]
     Path("not a folder").touch()
     shop.night(6, f"{keep} --set stores.out.kind=files --set 'stores.out.path=not a folder/x'", 1)
     assert shop.lake.runs == ["2024-01-06"]

@@ -79,7 +79,7 @@ def test_retention_keeps_good_runs_and_every_rating(shop):
         Path(f"daily/2024-01-0{day}.csv").unlink()
     assert shop.lake.runs == ["2024-01-02", "2024-01-03"]
     for day in (4, 5, 6):
-        shop.night(day, keep, 3, rows=ratings(range(1), day))
+        shop(f"run ratings.csv --date 2024-01-0{day} {QUICK} {keep} --preview")
     shop("rollback")
     shop("cleanup --set lake.keep_runs=1")
     assert shop.lake.runs == ["2024-01-02", "2024-01-03", "2024-01-06"]
