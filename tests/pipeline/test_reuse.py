@@ -1,8 +1,9 @@
 from pathlib import Path
 
+from longtail.compute.cluster import SparkCluster
 from longtail.config import Config
 from longtail.pipeline.steps.table import stages, steps_for
-from tests.pipeline.shop import ratings
+from tests.pipeline.shop import QUICK, ratings
 
 
 def test_each_decision_is_stored_and_shown_with_its_reason(shop):
@@ -39,3 +40,35 @@ def test_a_users_own_folder_called_sources_is_left_alone(shop):
     for day in (1, 2):
         shop.night(day)
     assert mine.read_text() == "mine"
+
+
+def test_a_night_with_nothing_new_and_a_finished_command_start_no_spark(shop, monkeypatch):
+    flags = "--items items.csv --set lists.hot.kind=trending --set lists.home.n=3 --set serve.vectors=true"
+    shop.draw_reports()
+    shop.night(1, flags)
+    first, table = shop.lake.live, Path("lake/ratings/part-00000.parquet").stat()
+    starts = []
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            "longtail.compute.session.spark_cluster", lambda _: SparkCluster(lambda: starts.append(1))
+        )
+        shop(f"run daily --date 2024-01-02 {QUICK} {flags}")
+    assert shop.lake.live.name == "2024-01-02" and not starts
+    for name in ("recommendations", "similar_items", "lists/hot", "lists/home", "user_vectors"):
+        assert shop.lake.rows(name) == shop.lake.rows(name, first.name) != []
+    assert shop("show user u1 --list home").out.count("\n") == 4
+
+    store = "--set stores.export.kind=files --set stores.export.path=export --set serve.n=5"
+    shop(f"run {store}")
+    assert Path("lake/ratings/part-00000.parquet").stat().st_ino == table.st_ino
+    monkeypatch.setattr(
+        "longtail.compute.session.spark_cluster", lambda _: SparkCluster(lambda: starts.append(1))
+    )
+    shop(f"run {store}")
+    assert not starts
+
+
+def test_a_list_that_rotates_is_made_again_although_nothing_is_new(shop):
+    for day in (1, 2):
+        shop.run(f"--date 2024-01-0{day} --set lists.home.rotate_after=1")
+    assert shop.lake.rows("lists/home") != shop.lake.rows("lists/home", "2024-01-01")

@@ -45,7 +45,9 @@ class Inputs:
     @cached_property
     def fingerprints(self) -> dict[str, str]:
         """This has a hash of each source's content, by its name."""
-        tables = {**self.tables, **({"users": self.customers.table} if self.customers else {})}
+        tables = {str(role): table for role, table in self.tables.items()}
+        if self.customers:
+            tables["users"] = self.customers.table
         return {
             name: _fingerprint(tables[role].columns) for role, name in self.sources.items() if role in tables
         }
@@ -98,7 +100,7 @@ def read_inputs(cluster: Cluster, lake: Lake, command: Command, config: Config, 
     if not catalog:
         check_lists(config.lists, None, users_table)
     audit = NightAudit(audits=tuple(reader.audits), alerts=tuple(reader.alerts))
-    sources = full_names({"items": items, "users": users, **bans})
+    sources = full_names({"items": items, "users": users} | {str(role): bans[role] for role in bans})
     return Inputs(sources, catalog, customers, tables, rules, files, audit)
 
 

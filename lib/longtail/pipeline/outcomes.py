@@ -25,6 +25,8 @@ def measure_outcomes(context: Context) -> NightOutcomes | None:
     """Return None if there is no live run, or nothing has happened since."""
     if not (previous := context.previous_run) or not deliveries_of(previous):
         return None
+    if history_of(previous).digest == history_of(context.run).digest:
+        return None
     cluster, ratings, serving = (
         context.cluster,
         context.ratings,

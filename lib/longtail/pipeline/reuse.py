@@ -19,6 +19,7 @@ from longtail.history.ledger import Ledger
 from longtail.history.version import HistoryVersion
 from longtail.lake.results import EvaluateResult, Identities, Part, Reuse
 from longtail.lake.runs import FORMAT, Run
+from longtail.outputs.named import named_lists
 from longtail.outputs.output import RECOMMENDATIONS
 from longtail.pipeline.context import Context, history_of
 from longtail.pipeline.inputs import Inputs
@@ -45,12 +46,13 @@ def decide_reuse(context: Context, listed_users: pa.Array) -> dict[Part, Reuse]:
         for run, request in reversed(context.lake.requests().items())
         if run != context.run and request.identities.fit == own.fit and not run.damaged_files()
     ]
-    fit = _fit(context, same_fit, listed_users)
+    same_fit.sort(key=lambda run: run != context.previous_run)
+    fit, comparison = _fit(context, same_fit, listed_users), _comparison(context, same_fit)
     return {
         "fit": fit,
         "similarities": _similarities(context, fit),
-        "comparison": _comparison(context, same_fit),
-        "lists": _lists(context),
+        "comparison": comparison,
+        "lists": _lists(context, fit, comparison),
     }
 
 
@@ -110,19 +112,23 @@ def _rows_changed_since(context: Context, previous: Run, comparison: EvaluateRes
     return added + dropped + max(history_of(previous).rows - version.rows, 0)
 
 
-def _lists(context: Context) -> Reuse:
-    """Lists stay steady against the noise of refitting, but follow the user's changes at once."""
+def _lists(context: Context, fit: Reuse, comparison: Reuse) -> Reuse:
     previous, config = context.previous_run, context.config
-    if not previous:
-        return Reuse(reason="there is no previous run")
-    if not config.train.warm_start:
-        return Reuse(reason="train.warm_start is off")
+    if not fit.source:
+        return fit
+    if not previous or not previous.name == fit.source == comparison.source:
+        return Reuse(reason="the previous run has other models")
     if stored_config(previous.request.config).results_depend_on() != config.results_depend_on():
         return Reuse(reason="the settings have changed")
-    then, now = previous.request.identities, context.run.request.identities
-    if then.fit == now.fit and then.rules != now.rules:
-        return Reuse(reason="the rules' files have changed")
-    return Reuse(source=previous.name, reason="the settings are the same")
+    if previous.request.identities.rules != context.run.request.identities.rules:
+        return Reuse(reason="the items, the users or the rules' files have changed")
+    if previous.alerts_of_steps or previous.decision.replaced_model:
+        return Reuse(reason="a list or the model of the previous run failed")
+    if context.command.replay:
+        return Reuse(reason="a replayed night makes lists for other users")
+    if name := next((named.name for named in named_lists(config.lists) if named.follows_the_date), None):
+        return Reuse(reason=f"lists.{name} moves with the date")
+    return Reuse(source=previous.name, reason="nothing has changed")
 
 
 def _hashed(*essence: object) -> str:

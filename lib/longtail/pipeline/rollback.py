@@ -11,10 +11,10 @@ from longtail.compute import session
 from longtail.compute.cluster import Cluster
 from longtail.config import Config, load_config, stored_config, stored_settings
 from longtail.errors import InputError
-from longtail.history.ledger import Cause
+from longtail.history.ledger import Cause, Ledger
 from longtail.lake.results import Manifest
 from longtail.lake.runs import Lake, Run, read_stored, write_stored
-from longtail.pipeline.context import Command, Context, Night
+from longtail.pipeline.context import Command, Context, Night, deliveries_of
 from longtail.pipeline.deliveries import accept_held, admit, hold
 from longtail.pipeline.going_live import commit
 from longtail.pipeline.ratings_table import write_ratings
@@ -69,6 +69,9 @@ def promote(command: Command, cluster: Cluster | None = None) -> Run:
         live, is_preview = lake.current(), target.request.preview
         admit(context)
         apply_todays_rules(context, _if_started_later(lake, live, target))
+        for delivery in Ledger.load(lake.history).in_state("held"):
+            if delivery.number in deliveries_of(target):
+                _log.warning("Accepted with run %s: %s, %s", target.name, delivery.label, delivery.reason)
         accept_held(lake, target, Cause.MADE_LIVE, f"run {target.name} was promoted", confirm)
         if live and target not in lake.lineage():
             _record_replaced(target, live)

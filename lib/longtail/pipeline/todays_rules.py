@@ -93,9 +93,7 @@ def _remake(context: Context, inputs: Inputs) -> list[Output]:
         prepare_serving(context, inputs, context.ratings)
         if run != context.lake.pointed_at():
             before = run.result(RecommendResult)
-            serve = context.config.serve.model_copy(update={"model": before.served})
-            as_served = replace(context, config=context.config.model_copy(update={"serve": serve}))
-            similar, lists = find_similar_items(context), recommend(as_served)
+            similar, lists = find_similar_items(context), recommend(context, before.served)
             run.finish_step(similar.model_copy(update={"seconds": run.result(SimilaritiesResult).seconds}))
             # A list that failed its checks on that night keeps the rows that stood in for it.
             failed = before.failed_lists | lists.failed_lists

@@ -29,9 +29,9 @@ from longtail.pipeline.preparing import prepare_serving
 from longtail.pipeline.ratings_table import write_ratings
 from longtail.pipeline.receiving import receive
 from longtail.pipeline.reuse import decide_reuse
+from longtail.pipeline.unchanged import SERVING_STATE, copy_serving
 from longtail.readers.infer.values import weight_of
 
-_NOT_BLOCKS = ("models", "rules.arrow", "excluded", "lists", "serve")
 _log = logging.getLogger(__name__)
 
 
@@ -73,7 +73,8 @@ def _prepare(context: Context, inputs: Inputs) -> IngestResult:
     for name in config.candidates(ratings.feedback):
         config.plan(split).model(name, ratings).check_data()
     check_source(ratings, config.plan(split), config.similarities)
-    servable = prepare_serving(context, inputs, ratings)
+    same = context.reused("lists")
+    servable = copy_serving(same, run) if same else prepare_serving(context, inputs, ratings)
 
     for part, reuse in run.reuse.items():
         _log.info("%s: %s", part, reuse)
@@ -105,7 +106,7 @@ def _prepare(context: Context, inputs: Inputs) -> IngestResult:
 
 def _reuse_blocks(source: Run, run: Run) -> Ratings:
     for part in source.state.children():
-        if part.name not in _NOT_BLOCKS:
+        if part.name not in ("models", *SERVING_STATE):
             part.copy_to(run.state / part.name)
     return Ratings.open(run.state, run.work)
 

@@ -8,11 +8,14 @@ from longtail.outputs.named import write_lists
 from longtail.outputs.vectors import store_vectors
 from longtail.pipeline.context import Context
 from longtail.pipeline.serving import Serving
+from longtail.pipeline.unchanged import copy_lists
 
 
 def recommend(context: Context, served: str | None = None) -> RecommendResult:
     """Score every user afresh. `served` names a model to serve in place of the chosen one."""
     config, run, cluster = context.config, context.run, context.cluster
+    if not served and (source := context.reused("lists")):
+        return copy_lists(source, run)
     served = served or config.serve.model or run.result(EvaluateResult).served
     replay = context.command.replay
     serving = Serving(run, config, served, cluster, context.previous_run, replay.users if replay else None)
