@@ -198,3 +198,17 @@ def test_a_condition_on_the_id_needs_no_items_file(shop):
     Path("lists.toml").write_text('[lists.even]\nwhere = "substr(item.item_id, 2)::INT % 2 = 0"')
     shop.run("--conf lists.toml")
     assert {int(row["item_id"][1:]) % 2 for row in shop.lake.rows("lists/even")} == {0}
+
+
+def test_a_list_that_tonights_data_does_not_suit_fails_alone(shop):
+    conf = (
+        '[lists.odd]\nwhere = "substr(item.item_id, 2)::INT % 2 = 1"\n[lists.rest]\ndistinct_from = ["odd"]\n'
+    )
+    Path("lists.toml").write_text(f"{conf}[lists.other]")
+    shop.night(1, "--conf lists.toml")
+    before = {name: shop.lake.rows(f"lists/{name}") for name in ("odd", "odd_unknown_user", "rest", "other")}
+    rows = [*ratings(day=2, each=6), ("u1", "gift", 5, NEW_YEAR + DAY)]
+    assert "lists.odd.where: Conversion Error" in shop.night(2, "--conf lists.toml", 3, rows).err
+    kept = [name for name, rows in before.items() if shop.lake.rows(f"lists/{name}") == rows]
+    assert shop.lake.live.name == "2024-01-02" and kept == ["odd", "odd_unknown_user", "rest"]
+    assert shop("explain u1 i01 --list odd").out.endswith("keeps the rows of run 2024-01-01.\n")

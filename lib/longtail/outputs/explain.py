@@ -44,12 +44,15 @@ class Explanation:
         title = self._lookup.title(item_id)
         subject = item_id if title == item_id else f"{item_id} ({title})"
         whose = f"user {self.user_id}" if self._is_known else f"unknown users, such as {self.user_id}"
-        if row := next((row for row in self._rows if row["item_id"] == item_id), None):
-            return [
-                f"{subject} is number {row['rank']} of {name} for {whose}.",
-                *self._what_put_it_there(row),
-            ]
-        return [f"{subject} is not in {name} for {whose}.", *(list(self._rules_against()) or self._why_cut())]
+        row = next((row for row in self._rows if row["item_id"] == item_id), None)
+        if kept_from := self.context.run.decision.kept_lists.get(name):
+            causes = [f"The list failed, and keeps the rows of run {kept_from}."]
+        elif row:
+            causes = list(self._what_put_it_there(row))
+        else:
+            causes = list(self._rules_against()) or self._why_cut()
+        place = f"number {row['rank']} of" if row else "not in"
+        return [f"{subject} is {place} {name} for {whose}.", *causes]
 
     @cached_property
     def _lookup(self) -> Lookup:

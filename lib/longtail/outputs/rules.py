@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -65,23 +65,19 @@ class GivenRules:
 
     def store(self, ratings: Ratings, delisted: np.ndarray) -> int:
         """Store the rules by item and user number, and return how many items may be served."""
-        ids, blocked = ratings.items["ids"], self.is_blocked(ratings)
+        ids = ratings.items["ids"]
+        blocked = to_numpy(pc.is_in(ids, self.blocked))
         unlisted, unavailable = delisted | is_outside(ids, self.listed), is_outside(ids, self.available)
         allowed = ratings.catalogue & ~(blocked | unlisted | unavailable)
         categories, names = numbered_labels(self.categories)
         categories = categories.take(pc.index_in(ids, self.categorized).fill_null(-1).to_numpy())
         flags = {"allowed": allowed, "blocked": blocked, "unlisted": unlisted, "unavailable": unavailable}
         write_arrays(ratings.root / _FILE, **flags, **categories._asdict(), names=names)
-        for block, rows in enumerate(self.excluded(ratings) if len(self.exclusions) else ()):
+        for block, rows in enumerate(
+            _rows_by_block(ratings, self.exclusions) if len(self.exclusions) else ()
+        ):
             ratings.layer(EXCLUDED).write(block, **rows._asdict())
         return int(allowed.sum())
-
-    def is_blocked(self, ratings: Ratings) -> np.ndarray:
-        return np.asarray(pc.is_in(ratings.items["ids"], self.blocked).to_numpy(zero_copy_only=False))
-
-    def excluded(self, ratings: Ratings) -> list[Rows]:
-        """Return the excluded items of each block's users."""
-        return _rows_by_block(ratings, self.exclusions)
 
 
 def is_outside(items: pa.Array, permitted: pa.Array | None) -> np.ndarray:
@@ -107,34 +103,6 @@ def _rows_by_block(ratings: Ratings, pairs: pa.Table) -> list[Rows]:
     entries = np.ones((items >= 0).sum()), (users.indices.to_numpy()[items >= 0], items[items >= 0])
     rows = Rows.from_scipy(sparse.coo_array(entries, (len(users.dictionary), ratings.item_count)))
     return [rows.take(positions) for _, positions in positions_by_block(ratings, users.dictionary)]
-
-
-def tighten(
-    ratings: Ratings, given: Sequence[GivenRules], later: Ratings | None, before_change: Callable[[], None]
-) -> None:
-    """Add the blocks and exclusions that are given, and those of a later run, to the stored rules."""
-    stored, layer = read_arrays(ratings.root / _FILE), ratings.layer(EXCLUDED)
-    blocked = np.any(
-        [np.zeros(ratings.item_count, bool), *(rules.is_blocked(ratings) for rules in given)], axis=0
-    )
-    pairs = [rules.exclusions for rules in given]
-    if later and (later.root / _FILE).exists():
-        later_blocked = read_arrays(later.root / _FILE).get("blocked", np.zeros(later.item_count, bool))
-        blocked |= np.isin(ratings.items["keys"], later.items["keys"][later_blocked])
-        for block in later.blocks if later.layer(EXCLUDED).folder.exists() else ():
-            rows = later.layer(EXCLUDED).rows(block)
-            ids = later.user_ids.read(block)["ids"].take(rows.owners()), later.items["ids"].take(rows.indices)
-            pairs.append(pa.table(list(ids), schema=_NO_PAIRS))
-    if (stored["allowed"] & blocked).any():
-        before_change()
-        changes = {"allowed": stored["allowed"] & ~blocked, "blocked": stored.get("blocked", False) | blocked}
-        write_arrays(ratings.root / _FILE, **stored | changes)
-    if sum(map(len, pairs)):
-        for block, rows in enumerate(_rows_by_block(ratings, pa.concat_tables(pairs))):
-            old = layer.rows(block) if (layer.folder / f"{block}.arrow").exists() else Rows.empty(rows.height)
-            if len((new := union(ratings.item_count, old, rows)).indices) > len(old.indices):
-                before_change()
-            layer.write(block, **new._asdict())
 
 
 @dataclass(frozen=True)

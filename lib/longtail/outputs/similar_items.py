@@ -48,6 +48,11 @@ class SimilaritiesSettings(ItemMeasureSettings):
     def model(self) -> str | None:
         return None if self.source in ("ratings", "content") else self.source
 
+    def search(self, ratings: Ratings, count: int) -> Search:
+        """Outside a run's lists no rules apply, so the usual support does."""
+        min_support = self.min_support or MeasureSettings().min_support
+        return replace(super().search(ratings, count), min_support=min_support)
+
 
 def check_source(ratings: Ratings, plan: Plan, settings: SimilaritiesSettings) -> None:
     if settings.source == "content" and not ratings.features[1]:
