@@ -108,3 +108,8 @@ def test_what_was_sent_back_is_not_offered(shop, named_return):
     offers, again = grouped(shop.lake.rows("lists/offer"), "user_id", "item_id"), shop.lake.lists()
     assert [user for user in ("u0", "u1", "u5", "u10") if "cup0" in offers[user]] == ["u1"]
     assert [user for user in ("u0", "u1", "u5", "u10") if "cup0" in again[user]] == ["u1", "u10"]
+
+
+def test_nothing_trends_while_no_item_has_three_people(shop):
+    shop.night(1, "--set lists.hot.kind=trending", rows=ratings(range(2), each=40))
+    assert not shop.lake.rows("lists/hot")

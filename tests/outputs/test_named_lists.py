@@ -212,3 +212,21 @@ def test_a_list_that_tonights_data_does_not_suit_fails_alone(shop):
     kept = [name for name, rows in before.items() if shop.lake.rows(f"lists/{name}") == rows]
     assert shop.lake.live.name == "2024-01-02" and kept == ["odd", "odd_unknown_user", "rest"]
     assert shop("explain u1 i01 --list odd").out.endswith("keeps the rows of run 2024-01-01.\n")
+
+
+def test_orders_without_customers_give_lists_for_items_and_for_unknown_users(shop):
+    rows = [(f"{thing}{o % 5}", f"o{o}", NEW_YEAR + o) for o in range(60) for thing in ("cup", "saucer")]
+    write_csv("ratings.csv", rows, "item,order_id,timestamp")
+    Path("lists.toml").write_text("""
+        lists.sets = { kind = "bought_together", where = "item.item_id LIKE 's%'" }
+        lists.hot = { kind = "trending", boost = "CASE WHEN item.item_id = 'cup2' THEN 9 END" }
+        lists.home.pin = ["cup1"]
+    """)
+    shop("run ratings.csv --conf lists.toml")
+    assert grouped(shop.lake.rows("lists/sets"), "item_id", "neighbor_id") == {
+        f"cup{n}": [f"saucer{n}"] for n in range(5)
+    }
+    hot, home = (
+        [row["item_id"] for row in shop.lake.rows(f"lists/{name}")] for name in ("hot", "home_unknown_user")
+    )
+    assert (hot[0], home[0], len(hot), len(home)) == ("cup2", "cup1", 10, 10)

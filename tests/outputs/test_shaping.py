@@ -8,7 +8,7 @@ import pytest
 
 from longtail.outputs.rerankers.boost import ODDS_POWER
 from tests.outputs.example_shop import night, open_shop
-from tests.pipeline.shop import grouped
+from tests.pipeline.shop import GENRES, grouped, write_items
 
 
 def lists_of(shop, name, key="user_id", entry="item_id"):
@@ -157,3 +157,9 @@ def test_sql_sees_the_history(shop):
     assert for_anyone("niche") == {item for item in users if users[item] <= 10} != set()
     assert for_anyone("away") == items.keys()
     assert len(shop("show user nobody --list fresh").out.splitlines()) == 1 + len(for_anyone("fresh"))
+
+
+def test_new_items_do_not_take_the_place_of_a_pin(shop):
+    write_items("items.csv", [(f"i{80 + n}", f"New {n}", GENRES[n % 4]) for n in range(8)])
+    shop.run("--items items.csv --set serve.new_items=0.5 --set lists.top.n=2 --set lists.top.pin=i80,i81")
+    assert set(map(tuple, lists_of(shop, "top").values())) == {("i80", "i81")}

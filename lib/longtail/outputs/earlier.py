@@ -13,7 +13,7 @@ from scipy import sparse
 
 from longtail.arrays import one_chunk
 from longtail.dataset.ratings import Ratings, blocks_of_keys
-from longtail.dataset.users import Users
+from longtail.dataset.users import Users, pick
 from longtail.kernels.hashing import hash_ids
 from longtail.kernels.sparse import Rows
 from longtail.lake.runs import Run
@@ -23,7 +23,10 @@ from longtail.outputs.output import Output
 def positions_in(sorted_keys: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """Return where each key lies among the sorted ones, or -1."""
     places = np.searchsorted(sorted_keys, keys)
-    return np.where(np.append(sorted_keys, sorted_keys.dtype.type(0))[places] == keys, places, -1)
+    is_found = (places < len(sorted_keys)) & (
+        pick(sorted_keys, places.clip(max=len(sorted_keys) - 1)) == keys
+    )
+    return np.where(is_found, places, -1)
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ class SimilaritiesSettings(ItemMeasureSettings):
 
     def search(self, ratings: Ratings, count: int) -> Search:
         """Outside a run's lists no rules apply, so the usual support does."""
-        min_support = self.min_support or MeasureSettings().min_support
+        min_support = self.min_support or ItemMeasureSettings().min_support
         return replace(super().search(ratings, count), min_support=min_support)
 
 

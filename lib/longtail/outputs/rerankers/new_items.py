@@ -8,7 +8,7 @@ from longtail.dataset.users import Users
 from longtail.kernels.hashing import uniforms
 from longtail.models.content.lookalike import Lookalike
 from longtail.outputs.choice import Choice
-from longtail.outputs.places import NEW, Lists
+from longtail.outputs.places import NEW, PIN, Lists
 from longtail.outputs.rerankers.base import Reranker
 
 
@@ -59,6 +59,7 @@ class NewItems(Reranker):
         column = n - counts[row] + place
         # They follow no gap, where the model has nothing to say about the user.
         fits = candidates.items[rows[row], np.maximum(n - counts[row] - 1, 0)] >= 0
+        fits &= candidates.origins[rows[row], column] != PIN
         where = rows[row[fits]], column[fits]
         candidates.items[where], candidates.origins[where] = items[row, place][fits], NEW
         candidates.scores[where] = np.where(column[fits] > 0, np.inf, scores[row, place][fits])
