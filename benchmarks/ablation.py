@@ -15,12 +15,13 @@ from benchmarks import published
 from benchmarks.datasets import DATASETS, write_split
 from benchmarks.metrics import ndcg_by_user, paired_lead, relevant_pairs
 from longtail.api.workspace import Workspace
+from longtail.dataset.splits import settle_nightly_method
 from longtail.kernels.sparse import Rows
 from longtail.models.base import Model, SettingValues, fit_models
 from longtail.models.blend.generators import Generator
 
-_GROUPS = ("closeness", "spectrum", "paths")
-_LEFT_OUT = ("item_knn", "sequence", "content")
+_GROUPS = ("closeness", "spectrum", "paths", "calendar", "peers", "habits")
+_LEFT_OUT = ("ease", "faded_ease", "item_knn", "sequence", "content")
 
 
 def variants(blend: Model) -> Iterator[tuple[str, SettingValues]]:
@@ -42,7 +43,9 @@ class Trials:
     def __init__(self, task: published.Task, items: Path | None) -> None:
         self.task, self.member_seconds = task, dict[str, float]()
         self.workspace, config, self.ratings = Workspace.with_ratings(task.train, items, {}, None)
-        self.plan = config.plan(config.asked_split)
+        self.plan = config.plan(
+            settle_nightly_method(self.workspace.cluster, self.ratings, config.asked_split, config.seed)
+        )
 
     def run(self, settings: SettingValues) -> tuple[Model, np.ndarray, float]:
         """Return the blend, each user's NDCG, and the seconds."""
@@ -52,6 +55,7 @@ class Trials:
             fit_models(self.workspace.cluster, [member])
             self.member_seconds.setdefault(member.path, time.process_time() - began)
         (blend.folder / "model.json").delete()
+        (blend.folder / "lessons").delete()
         (self.ratings.scratch / "train" / self.plan.model_dir / "blend" / "ranker").delete()
         fit_models(self.workspace.cluster, [blend])
         began = time.process_time()

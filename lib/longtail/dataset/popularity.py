@@ -7,7 +7,6 @@ may have three times the shop's usual number of unproven votes for each proven o
 In a shop that has one unproven vote for every two proven ones:
 
     item          proven   unproven   counts as
-    bestseller        40         25          65
     launch           100        120         220
     pushed             1        300           4
 """

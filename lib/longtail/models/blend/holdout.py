@@ -14,8 +14,8 @@ from longtail.models.blend.stages import Stages
 from longtail.models.blend.teaching import (
     FEWEST_NEWCOMERS,
     RankerFacts,
+    Teacher,
     affordable_users,
-    examples_of,
     learn_rankers,
 )
 
@@ -63,5 +63,5 @@ class HoldoutRanker(Fitted):
 
     def _of_block(self, share: float, lacks_newcomers: bool, block: int) -> Examples:
         users, hits = held_out_users(self.ratings, block, self._split, share)
-        allowed, count = self.ratings.catalogue, self.settings.candidates
-        return examples_of(self.stages, allowed, count, lacks_newcomers, users, users.keys, hits)
+        teacher = Teacher(self.stages, self.ratings.catalogue, self.settings.candidates, lacks_newcomers)
+        return Examples.stack(list(teacher.examples(users, users.keys, hits)))

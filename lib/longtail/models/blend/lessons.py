@@ -7,14 +7,13 @@ No model has seen the hits that it is judged by.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, cast
 
 import numpy as np
-import pyarrow as pa
 
 from longtail.compute.cluster import Cluster
 from longtail.dataset.nights import Day, PastNight, days_of, next_visits, ratings_until, users_until
@@ -29,17 +28,21 @@ from longtail.models.blend.examples import Examples
 from longtail.models.blend.pulse import ALL_TIME, HALF_LIVES, Pulse
 from longtail.models.blend.settings import BlendSettings
 from longtail.models.blend.stages import Stages
-from longtail.models.blend.teaching import FEWEST_NEWCOMERS, affordable_users, examples_of
+from longtail.models.blend.teaching import FEWEST_NEWCOMERS, Teacher, affordable_users
 from longtail.times import DAY
 
 _FEWEST_NIGHTS, _MOST_NIGHTS = 14, 56
 _MOST_EXAMPLES = 12_000
+# A visit is an example only if it had a hit among the candidates, so this many are tried for each.
+_TRIES = 4
 # In thin traffic, a night is judged by as many of the following days as bring this many visits.
 _FEWEST_VISITS = 25
 # An example keeps its hits and a sample of the other candidates, which makes it small enough to store.
 _PLACES = 64
 # Last night's examples are given up once the history has lost or gained this much, as it is another history.
 _LEAST_GROWTH, _MOST_GROWTH = 0.99, 1.25
+_Visits = tuple[Users, np.ndarray, Rows]
+"""These are users as they were on a night, their hashes, and their hits after it."""
 
 
 class LessonFacts(Facts):
@@ -122,10 +125,6 @@ class Lessons(Fitted):
     def _most_examples(self) -> int:
         return self.settings.learning_users or min(affordable_users(self.ratings), _MOST_EXAMPLES)
 
-    @property
-    def _visits_per_night(self) -> int:
-        return -(-self._most_examples // _FEWEST_NIGHTS)
-
     def _last_nights(self, cluster: Cluster) -> Lessons | None:
         """Return last night's lessons, if tonight's history continues theirs."""
         ratings, last_night = self.ratings, self.plan.last_night
@@ -140,19 +139,10 @@ class Lessons(Fitted):
         return earlier if has_same_features and is_later else None
 
     def _of_last_night(self, earlier: Lessons, now: int) -> tuple[int, Examples]:
-        then, since = earlier.ratings, earlier.summary["now"]
-        stages = replace(self._planned, ratings=then, maturing=earlier.summary["maturing"])
-        numbers = np.full(self.ratings.item_count, -1, np.int32)
-        _, tonight, known = np.intersect1d(
-            self.ratings.items["keys"], then.items["keys"], return_indices=True
-        )
-        numbers[tonight] = known
-        visits = []
-        for users, hits in next_visits(self.ratings, self.plan.split, since, now, self._visits_per_night):
-            ids: pa.Array = self.ratings.user_ids.read(users.block)["ids"].take(users.places)
-            hits = hits._replace(indices=numbers[hits.indices]).where(numbers[hits.indices] >= 0)
-            visits += [(found, users.keys[rows], hits.take(rows)) for rows, found in then.find_users(ids)]
-        return now, self._of_visits(stages, visits, now)
+        stages = replace(self._planned, ratings=earlier.ratings, maturing=earlier.summary["maturing"])
+        wanted = -(-self._most_examples // _FEWEST_NIGHTS)
+        visits = next_visits(self.ratings, self.plan.split, earlier.summary["now"], now, wanted * _TRIES)
+        return now, self._of_visits(stages, list(_as_known_to(earlier.ratings, visits)), wanted, now)
 
     def _sample(self, cluster: Cluster) -> Ratings:
         return sample_users(cluster, self.ratings, self.plan.split, self.plan.engine)
@@ -178,24 +168,38 @@ class Lessons(Fitted):
         assert first.plan.past_night
         number, until = night
         past = replace(first.plan.past_night, number=number)
+        stages = replace(first, plan=replace(first.plan, past_night=past))
+        wanted = -(-self._most_examples // min(len(past.times), _FEWEST_NIGHTS))
         visits = [
             (users_until(users, past.time), users.keys, hits)
-            for users, hits in next_visits(
-                past.ratings, self.plan.split, past.time, until, self._visits_per_night
-            )
+            for users, hits in next_visits(past.ratings, self.plan.split, past.time, until, wanted * _TRIES)
         ]
-        return until, self._of_visits(
-            replace(first, plan=replace(first.plan, past_night=past)), visits, until
-        )
+        return until, self._of_visits(stages, visits, wanted, until)
 
-    def _of_visits(self, stages: Stages, visits: list[tuple[Users, np.ndarray, Rows]], seed: int) -> Examples:
-        """Each of `visits` has users as they were on the night, their hashes, and their hits after it."""
+    def _of_visits(self, stages: Stages, visits: list[_Visits], wanted: int, until: int) -> Examples:
         allowed = Pulse(stages.ratings, stages.plan).counts[ALL_TIME] > 0
         newcomers = sum(int((users.liked.lengths == 0).sum()) for users, _, _ in visits)
         lacks_newcomers = newcomers * _FEWEST_NIGHTS < FEWEST_NEWCOMERS
-        teach = partial(examples_of, stages, allowed, self.settings.candidates, lacks_newcomers)
-        parts = [teach(*visit, places=_PLACES, seed=self.plan.seed + seed % 2**31) for visit in visits]
-        return Examples.stack([Examples.empty(stages.feature_names), *parts]).compact()
+        teacher = Teacher(stages, allowed, self.settings.candidates, lacks_newcomers, _PLACES, until % 2**31)
+        parts = [Examples.empty(stages.feature_names)]
+        for examples in (batch for some in visits for batch in teacher.examples(*some)):
+            parts.append(examples.compact())
+            if sum(map(len, parts)) >= wanted:
+                break
+        return Examples.stack(parts).take(slice(wanted))
+
+
+def _as_known_to(earlier: Ratings, visits: Iterable[tuple[Users, Rows]]) -> Iterator[_Visits]:
+    """Find the same users and items in an earlier run's ratings, which number them differently."""
+    for users, hits in visits:
+        keys, earlier_keys = users.ratings.items["keys"], earlier.items["keys"]
+        _, present, former = np.intersect1d(keys, earlier_keys, return_indices=True)
+        numbers = np.full(len(keys), -1, np.int32)
+        numbers[present] = former
+        known = hits._replace(indices=numbers[hits.indices]).where(numbers[hits.indices] >= 0)
+        ids = users.ratings.user_ids.read(users.block)["ids"].take(users.places)
+        for rows, found in earlier.find_users(ids):
+            yield found, users.keys[rows], known.take(rows)
 
 
 def cut_times(days: Sequence[Day], most_examples: int) -> list[int]:

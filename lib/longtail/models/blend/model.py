@@ -1,9 +1,10 @@
 from __future__ import annotations
 
+import weakref
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, NotRequired, cast
+from typing import TYPE_CHECKING, NamedTuple, NotRequired, cast
 
 import numpy as np
 
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 # A ranker from a hold-out is kept until the number of ratings has changed by this factor.
 _GROWTH_TO_RELEARN = 1.25
 _VALIDATION_DEPTH = 2
-_KEPT_PLACES = 30
+_KEPT_PLACES = 40
 # A newcomer's items are ranked this many times as deep, since rules will remove some.
 _FORECAST_DEPTH = 2
 _BATCH = 500, 500_000
@@ -58,6 +59,14 @@ class BlendFacts(RankerFacts):
     """These are the features that its stages give."""
 
 
+class _WorkedOut(NamedTuple):
+    """`top` keeps this for some users as long as they exist, since their reasons are asked for next."""
+
+    items: np.ndarray
+    scales: dict[str, np.ndarray]
+    features: np.ndarray
+
+
 class Blend(Model):
     """The blend ranks its generators' candidates by their features.
 
@@ -74,7 +83,7 @@ class Blend(Model):
 
     def __init__(self, ratings: Ratings, plan: Plan) -> None:
         super().__init__(ratings, plan)
-        self._latest: tuple[Candidates, np.ndarray] | None = None
+        self._worked_out: dict[int, _WorkedOut] = {}
 
     @cached_property
     def _planned(self) -> Stages:
@@ -217,15 +226,18 @@ class Blend(Model):
             best, first = (np.arange(len(rows))[:, None], order), order[:, :_KEPT_PLACES]
             items[rows, : order.shape[1]], scores[rows, : order.shape[1]] = batch.items[best], ranked[best]
             kept[:, rows, : first.shape[1]] = table[:, best[0], first]
-        self._latest = replace(found, items=items[:, :_KEPT_PLACES].copy()), kept
+        if id(users) not in self._worked_out:
+            weakref.finalize(users, self._worked_out.pop, id(users))
+            self._worked_out[id(users)] = _WorkedOut(items[:, :_KEPT_PLACES].copy(), found.scales, kept)
         return items, scores
 
     def _table_of(self, users: Users, lists: np.ndarray) -> np.ndarray:
-        """Return the features of any lists. Those that `top` has just worked out are not computed again."""
-        if self._latest is None or self._latest[0].users is not users:
+        """Return the features of any lists. Those that `top` has worked out are not computed again."""
+        if id(users) not in self._worked_out:
             found = generate(self._stages.generators, users, self.ratings.catalogue, users.rows, 0)
             return self._table(replace(found, items=lists))
-        found, kept = self._latest
+        items, scales, kept = self._worked_out[id(users)]
+        found = Candidates(users, items, scales)
         matches = lists[:, :, None] == found.items[:, None, :]
         table = kept[:, np.arange(len(users))[:, None], matches.argmax(axis=2)]
         others = np.flatnonzero(((lists >= 0) & ~matches.any(axis=2)).any(axis=1))

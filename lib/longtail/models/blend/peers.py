@@ -10,10 +10,13 @@ from longtail.dataset.ratings import Ratings
 from longtail.dataset.users import Users
 from longtail.kernels.peers import peer_votes
 from longtail.kernels.sparse import Rows, pointers
+from longtail.models.blend.shape import is_small
 from longtail.times import DAY
 
-# These bounds keep the cost of a user's features the same, whatever the size of the data.
-_PANEL_EVENTS, _PANEL_DAYS, _HOLDERS = 400_000, 360, 150
+# These bounds limit the cost of a user's features, whatever the size of the data.
+_PANEL_EVENTS, _PANEL_DAYS = 400_000, 360
+# Only this many of an item's latest users count, or fewer where very many users have to be scored.
+_HOLDERS, _HOLDERS_ON_LARGE_DATA = 500, 100
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Panel:
     """A panel is a fair sample of users, with their likes up to some time. Its arrays have one per like."""
 
     item_count: int
+    most_holders: int
     peers: np.ndarray
     """These are the users' numbers among all users, in order."""
     items: np.ndarray
@@ -54,7 +58,8 @@ class Panel:
             parts.append([column[kept] for column in (peers, rows.indices, (now - times) / DAY, strengths)])
             if (room := room - int(np.count_nonzero(is_recent))) <= 0:
                 break
-        return cls(ratings.item_count, *map(np.concatenate, zip(*parts, strict=True)))
+        most_holders = _HOLDERS if is_small(ratings) else _HOLDERS_ON_LARGE_DATA
+        return cls(ratings.item_count, most_holders, *map(np.concatenate, zip(*parts, strict=True)))
 
     @cached_property
     def numbers(self) -> np.ndarray:
@@ -66,7 +71,7 @@ class Panel:
         counts = np.bincount(self.items, minlength=self.item_count)
         order = np.lexsort((self.ages, self.items))
         places = np.arange(len(order)) - np.repeat(pointers(counts)[:-1], counts)
-        return pointers(np.minimum(counts, _HOLDERS)), order[places < _HOLDERS]
+        return pointers(np.minimum(counts, self.most_holders)), order[places < self.most_holders]
 
     def faded(self, half_life: float) -> np.ndarray:
         return np.asarray(self.strengths * fade(self.ages, half_life))

@@ -1,7 +1,7 @@
 """This turns users and their later hits into examples, and examples into rankers."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,13 +16,14 @@ from longtail.models.blend.candidates import generate
 from longtail.models.blend.examples import Examples
 from longtail.models.blend.rankers import RANKERS, Linear, Ranker, ranker_class
 from longtail.models.blend.settings import BlendSettings
+from longtail.models.blend.shape import learns_from_nights
 from longtail.models.blend.stages import Stages, as_table
 
 FOLDS = 3
 FEWEST_NEWCOMERS = 50
 _FOLD_SEED = 3 << 40
 _NEWCOMER_SEED, _NEWCOMER_SHARE = 9 << 40, 0.25
-_BATCH = 1000, 500_000
+_BATCH = 500, 500_000
 _LEARNING_RATINGS, _LEARNING_USERS = 400_000, (5000, 30_000)
 
 
@@ -44,48 +45,48 @@ def affordable_users(ratings: Ratings) -> int:
     return int(np.clip(_LEARNING_RATINGS * ratings.raters // max(ratings.count, 1), *_LEARNING_USERS))
 
 
-def examples_of(
-    stages: Stages,
-    allowed: np.ndarray,
-    count: int,
-    lacks_newcomers: bool,
-    learners: Users,
-    keys: np.ndarray,
-    hits: Rows,
-    places: int | None = None,
-    seed: int = 0,
-) -> Examples:
-    """Return an example for each of the learners who had a hit among their `count` candidates.
+@dataclass(frozen=True)
+class Teacher:
+    """This makes an example of each user who went on to have a hit among their candidates.
 
-    Repeats are hits wherever a generator offers them, so that one ranker serves under any rule. With
-    `places`, an example keeps only that many candidates.
+    Repeats are hits wherever a generator offers them, so that one ranker serves under any rule.
     """
 
-    def of_users(users: Users, rows: np.ndarray) -> Examples:
+    stages: Stages
+    allowed: np.ndarray
+    candidates: int
+    lacks_newcomers: bool
+    places: int | None = None
+    """With this, an example keeps only a sample of its candidates."""
+    seed: int = 0
+
+    def examples(self, learners: Users, keys: np.ndarray, hits: Rows) -> Iterator[Examples]:
+        for rows, users in learners.batches(*_BATCH):
+            yield self._of_users(users, keys[rows], hits.take(rows))
+            if self.lacks_newcomers:
+                # A history hides what matters to a newcomer, so some users are also shown without it.
+                some = np.flatnonzero(uniforms(keys[rows], _NEWCOMER_SEED) < _NEWCOMER_SHARE)
+                yield self._of_users(
+                    users.take(some).without_history(), keys[rows[some]], hits.take(rows[some])
+                )
+
+    def _of_users(self, users: Users, keys: np.ndarray, hits: Rows) -> Examples:
+        stages, names = self.stages, self.stages.feature_names
         banned = Rows.empty(len(users)) if stages.offers_repeats else users.rows
-        found = generate(stages.generators, users, allowed, banned, count, for_everyone=places is not None)
-        chosen = hits.take(rows).holds(found.items, len(allowed))
+        for_everyone = learns_from_nights(stages.plan)
+        found = generate(stages.generators, users, self.allowed, banned, self.candidates, 0, for_everyone)
+        chosen = hits.holds(found.items, len(self.allowed))
         useful = np.flatnonzero(chosen.any(axis=1))
         if not len(useful):
-            return Examples.empty(stages.feature_names)
-        found, chosen, own_keys, stands_for = found.take(useful), chosen[useful], keys[rows[useful]], None
-        if places:
-            draws = _draws(found.items, own_keys, users.ratings.items["keys"], seed)
-            columns, stands_for = sample_places(found.items >= 0, chosen, draws, places)
+            return Examples.empty(names)
+        found, chosen, keys, stands_for = found.take(useful), chosen[useful], keys[useful], None
+        if self.places:
+            draws = _draws(found.items, keys, users.ratings.items["keys"], stages.plan.seed + self.seed)
+            columns, stands_for = sample_places(found.items >= 0, chosen, draws, self.places)
             items = np.where(stands_for > 0, np.take_along_axis(found.items, columns, 1), np.int32(-1))
             found, chosen = replace(found, items=items), np.take_along_axis(chosen, columns, 1) & (items >= 0)
-        names = stages.feature_names
         features = as_table(stages.columns(found), names, found.items.shape).transpose(1, 2, 0)
-        return Examples(names, fold_of(own_keys), features, found.items >= 0, chosen, stands_for=stands_for)
-
-    parts = []
-    for rows, users in learners.batches(*_BATCH):
-        parts.append(of_users(users, rows))
-        if lacks_newcomers:
-            # A history hides what matters to a newcomer, so some users are also shown without it.
-            some = np.flatnonzero(uniforms(keys[rows], _NEWCOMER_SEED) < _NEWCOMER_SHARE)
-            parts.append(of_users(users.take(some).without_history(), rows[some]))
-    return Examples.stack(parts)
+        return Examples(names, fold_of(keys), features, found.items >= 0, chosen, stands_for=stands_for)
 
 
 def _draws(items: np.ndarray, user_keys: np.ndarray, item_keys: np.ndarray, seed: int) -> np.ndarray:
