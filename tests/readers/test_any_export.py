@@ -16,7 +16,7 @@ from longtail.errors import InputError
 from tests.readers.reading import advice_of, workbook, zipped
 from tests.readers.test_shapes import groups
 
-SEEDS = range(60)
+SEEDS = [*range(60), 1013]
 PLANTS = [
     "Amber",
     "Birch",

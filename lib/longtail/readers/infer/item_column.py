@@ -53,9 +53,21 @@ def choose_item(cast: Casting) -> None:
         )
         return is_renumbered or not item_fault(cast, column)
 
-    cast.give("item", best(ranks, is_sound))
+    chosen = best(ranks, is_sound)
+    # If none of the named columns can hold items, the question is about the one that can.
+    are_all_faulty = all(item_fault(cast, column) not in ("", FEW) for column in chosen)
+    cast.give("item", chosen[:1] if are_all_faulty and _may_be_unnamed(cast, chosen) else chosen)
     if (item := cast.roles["item"]) is not None:
         _doubt_item(cast, item)
+
+
+def _may_be_unnamed(cast: Casting, named: list[int]) -> bool:
+    return any(_holds_codes(cast, column) for column in likely_items(cast) if column not in named)
+
+
+def _holds_codes(cast: Casting, column: int) -> bool:
+    """Small numbers under an unknown name may as well be votes or sizes."""
+    return cast.is_named(column, names.ANY_ID) or cast.sample.share(column, r"\d{1,3}") < 0.5
 
 
 def item_fault(cast: Casting, column: int) -> str:
@@ -109,7 +121,7 @@ def _doubt_item(cast: Casting, item: int) -> None:
     others = [
         c for c in others if _is_plainly_item(cast, c) and not sample.determines(cast.roles.get("user"), c)
     ]
-    ids = [c for c in others if cast.is_named(c, names.ANY_ID) or sample.share(c, r"\d{1,3}") < 0.5]
+    ids = [c for c in others if _holds_codes(cast, c)]
     if fault == FEW and sample.distinct(item) > 1 and cast.is_named(item, *names.SURE_ITEM):
         # A file that is sorted by item starts with a handful of them, and a small shop has no more.
         ids = []
