@@ -248,3 +248,10 @@ def test_a_sample_is_enough_to_understand_a_delivery(nights, monkeypatch):
     ]
     assert nights.deliver("all.csv", rows) == Counter(rows)
     assert nights.deliver("all.csv", rows[3000:]) == Counter(rows)
+
+
+def test_a_full_export_corrects_the_daily_files_before_it(nights):
+    alone = ("alone", "i1", NEW_YEAR + DAY)
+    for day in (1, 2, 3):
+        nights.deliver(f"2024-01-0{day}.csv", clicks(day) + [alone] * (day == 2))
+    assert nights.deliver("all.csv", without("u5", days(1, 4))) == Counter(without("u5", days(1, 4)))

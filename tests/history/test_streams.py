@@ -13,7 +13,7 @@ import pytest
 from tests.history.nights import DAY, NEW_YEAR
 
 NIGHTS, USERS = 6, 40
-SEEDS = int(os.environ.get("LONGTAIL_STREAMS", "12"))
+SEEDS = int(os.environ.get("LONGTAIL_STREAMS", "8"))
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def test_a_forgotten_user_is_nowhere_and_stays_so(shop, stores):
     write_csv("exclusions.csv", [(gone, "i01"), ("u1", "i01")], "user,item")
     shop.night(1, flags, rows=[*ratings(users), (gone, "i01", "bad", 1), (gone, "too few")])
     shop.night(2, flags, rows=ratings(users, day=2))
-    shop.night(3, flags, 3, rows=ratings([gone], day=3))
+    shop.night(3, flags, 3, rows=ratings(users, day=3) * 10)
     write_csv("broken.csv", [(gone, "i01", "bad", 1)] * 9 + ratings(range(1)))
     assert gone in shop("run broken.csv --receipt broken", 2).err
     write_csv("daily/2024-01-04.csv", ratings(users, day=4))

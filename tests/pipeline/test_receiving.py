@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from tests.history.nights import clicks, days, save
+from tests.history.nights import DAY, NEW_YEAR, clicks, days, save
 
 QUICK = "--set train.models=popular"
 
@@ -84,3 +84,23 @@ def test_a_file_of_guests_alone_is_received(shop):
     night(shop, "a.csv", clicks(1), 1)
     night(shop, "b.csv", [("", item, time) for _, item, time in clicks(2, 50)], 2)
     assert listing(shop)[1].split()[1] == "accepted"
+
+
+def test_held_bots_stay_out_of_a_cumulative_export_and_its_new_days_go_on(shop):
+    flood = [(f"bot{n}", "i199", NEW_YEAR + 2 * DAY + n) for n in range(3000)]
+    for day in (1, 2):
+        night(shop, "all.csv", days(1, day), day, "run")
+    night(shop, "all.csv", days(1, 3) + flood, 3, "run", code=3)
+    shop("history drop 3")
+    for day in (4, 5, 6, 7):
+        night(shop, "all.csv", days(1, day) + flood, day, "run")
+        assert {row[:2] for row in shop.lake.history()} == {row[:2] for row in days(1, 2) + days(4, day)}
+    assert listing(shop)[-1].endswith("4,000 rows stay out with 3")
+
+
+def test_a_file_that_holds_every_row_ten_times_is_held(shop):
+    night(shop, "a.csv", clicks(1), 1, "run")
+    night(shop, "b.csv", clicks(2) * 10, 2, "run", code=3)
+    night(shop, "b.csv", clicks(2), 2, "run")
+    assert shop.deliveries() == ["accepted", "dropped", "accepted"]
+    assert "1,000 1,000 0 0" in listing(shop)[2]

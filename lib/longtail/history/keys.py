@@ -20,7 +20,7 @@ def pairs_of(events: pa.Table) -> np.ndarray:
 
 
 def keys_of(events: pa.Table) -> Arrays:
-    """Return the hashes and times that `pairing.Rows` describes, and a hash of each row's item."""
+    """Return the hashes and times that `Rows` describes, and a hash of each row's item."""
     user, item, name, order, event_id = (
         _text_hashes(events, name) for name in ("user_id", "item_id", "event", "order_id", "event_id")
     )

@@ -174,6 +174,10 @@ class Delivery(BaseModel):
         """Whether it is part of the history, or will be once it has passed its audit."""
         return self.state == "accepted" or (self.state == "waiting" and self.cause is not Cause.PREVIEW)
 
+    def has_day_of(self, other: Delivery) -> bool:
+        """Return whether both are named for one day of one feed."""
+        return bool(self.day) and (self.day, self.feed) == (other.day, other.feed)
+
     def is_of_table(self, name: str, table_id: str | None) -> bool:
         return table_id is not None and self.name == name and self.table_id in (table_id, "")
 

@@ -21,20 +21,10 @@ from longtail.compute.exchange import Exchange, split_by
 from longtail.history.claims import Selection
 from longtail.history.keys import COMPARED, keys_of, pairs_of
 from longtail.history.ledger import Part
-from longtail.history.pairing import (
-    ASIDE,
-    LIVE,
-    REMOVED,
-    UNSTORED,
-    Finding,
-    Newcomer,
-    Rows,
-    Understanding,
-    concatenated,
-    pair_rows,
-)
+from longtail.history.pairing import Finding, Understanding, pair_rows
 from longtail.history.parts import is_blank, read_part, rewrite_part
 from longtail.history.replay import vouchers_of
+from longtail.history.rows import ASIDE, LIVE, REMOVED, UNSTORED, Newcomer, Rows, concatenated
 from longtail.history.tasks import ROW_BYTES, spread
 from longtail.lake.arrays import Arrays, read_arrays, write_arrays
 from longtail.lake.location import Location

@@ -13,9 +13,9 @@ from longtail.history.claims import Claims, Selection, save_claims
 from longtail.history.evidence import Circumstances, understand
 from longtail.history.ledger import Cause, Delivery, Effect, Ledger, Part
 from longtail.history.matching import ComparedPart, Findings, match, sample_rows
-from longtail.history.pairing import Finding, Newcomer, Understanding, pair_rows
-from longtail.history.periods import NEVER
+from longtail.history.pairing import Finding, Understanding, pair_rows
 from longtail.history.replay import Standing
+from longtail.history.rows import NEVER, Newcomer
 from longtail.lake.location import Location
 from longtail.times import DAY, NO_TIME
 

@@ -1,0 +1,169 @@
+"""Measuring, on a sample, how a new delivery overlaps each earlier one.
+
+Every stored row has one voucher: the last delivery that had it. So a nightly full export is compared with
+last night's alone, and two shops whose files share a path are never taken for one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from longtail.history.keys import combined
+from longtail.history.ledger import Delivery, Ledger
+from longtail.history.rows import (
+    COARSE,
+    LIVE,
+    OUTDATED,
+    REMOVED,
+    RETURNING,
+    Likeness,
+    Newcomer,
+    Rows,
+    count_in,
+    equal_rows,
+    repeat_numbers,
+)
+from longtail.times import NO_TIME
+
+HANDFUL, FEW_ROWS = 5, 20
+"""Fewer than a handful of rows prove nothing, and fewer than a few are not worth a person's time."""
+
+_WIDEST_ZONE = 14 * 3_600_000
+_PROBED_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """The rows that one voucher stands for, divided by whether the new delivery has them."""
+
+    voucher: int
+    earlier: Delivery
+    is_live: bool
+    repeated: np.ndarray
+    lacking: np.ndarray
+    likeness: Likeness
+    is_conjecture: bool = False
+    """Whether most of the repeated rows are only alike in user, item and a coarse time."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A new delivery among a sample of rows, which holds all rows of a user and item or none."""
+
+    rows: Rows
+    newcomer: Newcomer
+    ledger: Ledger
+    outdates: int | None
+    """The delivery that stands for the `OUTDATED` rows, if there are any."""
+
+    @property
+    def new(self) -> Delivery:
+        return self.ledger[self.newcomer.number]
+
+    def _has_place(self, chosen: np.ndarray) -> np.ndarray:
+        """Among rows with times, the odd one without has no place in a period."""
+        return np.asarray((self.rows.time[chosen] != NO_TIME) | (not self.new.is_timed))
+
+    @cached_property
+    def own(self) -> np.ndarray:
+        own = self.newcomer.own_rows(self.rows)
+        return np.asarray(own[self._has_place(own)])
+
+    def own_times(self, overlap: Overlap) -> np.ndarray:
+        """Return the new rows' times by the earlier delivery's clock."""
+        return np.asarray(self.rows.time[self.own] - overlap.likeness.shifts[0])
+
+    @cached_property
+    def earlier(self) -> tuple[np.ndarray, np.ndarray]:
+        """These are the earlier rows that bear witness, and their vouchers."""
+        earlier, vouchers = self.newcomer.earlier_rows(self.rows)
+        chosen = (self.rows.status[earlier] != REMOVED) & (vouchers != RETURNING) & self._has_place(earlier)
+        return earlier[chosen], vouchers[chosen]
+
+    @cached_property
+    def is_known(self) -> np.ndarray:
+        """This flags each new row that equals one which counts."""
+        earlier, _ = self.earlier
+        live = earlier[self.rows.status[earlier] == LIVE]
+        return equal_rows(self.rows.content[live], self.rows.content[self.own])[1]
+
+    @cached_property
+    def repeated_times(self) -> np.ndarray:
+        """These are the times of all rows that count and that the new delivery repeats, in order."""
+        repeated = [overlap.repeated for overlap in self.overlaps if overlap.is_live]
+        return np.sort(self.rows.time[np.concatenate([self.own[:0], *repeated])])
+
+    @cached_property
+    def overlaps(self) -> list[Overlap]:
+        overlaps = list(self._measure())
+        if self.outdates and not any(overlap.voucher == OUTDATED for overlap in overlaps):
+            earlier, none = self.ledger[self.outdates], self.own[:0]
+            overlaps.append(Overlap(OUTDATED, earlier, False, none, none, self._likeness(earlier)))
+        return overlaps
+
+    def _measure(self) -> Iterator[Overlap]:
+        rows, (earlier, vouchers) = self.rows, self.earlier
+        compared = np.flatnonzero(~np.isin(vouchers, self.newcomer.ignored))
+        order = compared[np.argsort(vouchers[compared], kind="stable")]
+        earlier, vouchers = earlier[order], vouchers[order]
+        copies = repeat_numbers(combined(rows.content[earlier], vouchers.astype(np.uint64)))
+        is_equal = copies < count_in(rows.content[earlier], rows.content[self.own])
+
+        numbers, starts = np.unique(vouchers, return_index=True)
+        deliveries = {number: self.ledger[number or self.outdates] for number in numbers.tolist()}
+        likenesses = {number: self._likeness(delivery) for number, delivery in deliveries.items()}
+        is_alike, unknown = np.zeros(len(earlier), bool), self.own[~self.is_known]
+        for likeness in set(likenesses.values()):
+            sharing = [number for number, own in likenesses.items() if own == likeness]
+            missing = np.flatnonzero(np.isin(vouchers, sharing) & ~is_equal)
+            shifted = (
+                _with_shifts(likeness, rows, earlier[missing], unknown) if self.new.is_timed else likeness
+            )
+            is_alike[missing] = shifted.alike(rows, earlier[missing], unknown)
+            likenesses |= dict.fromkeys(sharing, shifted)
+
+        for number, start, stop in zip(deliveries, starts, [*starts[1:], len(earlier)], strict=False):
+            members, equal, alike = earlier[start:stop], is_equal[start:stop], is_alike[start:stop]
+            delivery, likeness = deliveries[number], likenesses[number]
+            yield Overlap(
+                voucher=number,
+                earlier=delivery,
+                is_live=bool((rows.status[members] == LIVE).any()),
+                repeated=members[equal | alike],
+                lacking=members[~(equal | alike)],
+                likeness=likeness,
+                is_conjecture=bool(alike.sum() > equal.sum()) and not self._is_telling(likeness, delivery),
+            )
+
+    def _likeness(self, earlier: Delivery) -> Likeness:
+        shared = set(earlier.columns) & set(self.new.columns)
+        resolution = max(earlier.resolution, self.new.resolution)
+        return Likeness(resolution, "event" in shared, "order_id" in shared, "event_id" in shared)
+
+    def _is_telling(self, likeness: Likeness, earlier: Delivery) -> bool:
+        """A view and a purchase of one item on one day are alike too, but their files differ in shape."""
+        has_same_shape = (earlier.shape, earlier.resolution) == (self.new.shape, self.new.resolution)
+        return likeness.resolution < COARSE or likeness.by_order or likeness.by_id or has_same_shape
+
+
+def _with_shifts(likeness: Likeness, rows: Rows, missing: np.ndarray, unknown: np.ndarray) -> Likeness:
+    """Find out whether the earlier rows that are `missing` come again among the `unknown` in another zone."""
+    step = max(likeness.resolution, COARSE)
+    if step > _WIDEST_ZONE or min(len(missing), len(unknown)) < HANDFUL:
+        return likeness
+    probed = missing[:: len(missing) // _PROBED_ROWS + 1]
+    places, ordered = likeness.places(rows, probed), np.sort(likeness.places(rows, unknown))
+    shifts = sorted(range(-_WIDEST_ZONE, _WIDEST_ZONE + 1, step), key=abs)
+    hits = {shift: rows.time[probed[likeness.has_near(places, ordered, shift)]] for shift in shifts}
+    ranked = sorted(shifts, key=lambda shift: -len(hits[shift]))
+    # A real shift stands out from the hits that the median one gets by chance.
+    least = max(HANDFUL, 4 * len(hits[ranked[len(ranked) // 2]]))
+    # Events that recur at fixed hours look shifted too, but only over a stretch no longer than the shift.
+    chosen = [
+        shift for shift in ranked[:2] if len(hits[shift]) >= least and np.ptp(hits[shift]) >= abs(shift)
+    ]
+    return replace(likeness, shifts=tuple(dict.fromkeys([*chosen, 0])))
