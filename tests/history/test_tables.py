@@ -1,5 +1,6 @@
 """A table's log is evidence: what it deletes leaves, and what expires from its oldest end stays."""
 
+import json
 import shutil
 from collections import Counter
 
@@ -105,3 +106,15 @@ def test_a_table_that_is_made_again_or_moved_counts_once(nights, tmp_path):
     load(table, 6, days(4, 6, 200))
     assert nights.ingest(table.path) == Counter(days(1, 6, 200))
     assert nights.ingest(table.path.rename(tmp_path / "moved")) == Counter(days(1, 6, 200))
+
+
+def test_a_table_in_a_ledger_of_format_2_is_read_once_more_and_counts_once(nights, tmp_path):
+    five_days(nights, table := Delta(tmp_path))
+    for file in nights.path.glob("history/ledger*.json"):
+        (delivery,) = json.loads(file.read_text())["deliveries"]
+        delivery["files"] = [
+            own | {"key": f"k{n}", "content": f"c{n}"} for n, own in enumerate(delivery["files"])
+        ]
+        file.write_text(json.dumps({"deliveries": [delivery | {"is_table": True, "effect": None}]}))
+    table.delete("batch = 'n1' OR batch = 'n4'")
+    assert nights.ingest(table.path) == Counter(days(1, 3, 200) + clicks(5, 200))

@@ -200,6 +200,7 @@ def test_many_parts_buckets_and_tasks_give_the_same(nights, monkeypatch, request
         (table, "PIECE_BYTES", 8000),
         (tasks, "INLINE_BYTES", 0),
         (matching, "BUCKET_ROWS", 700),
+        (matching, "BATCH_ROWS", 900),
         (matching, "_FILTERED_ROWS", 2500),
     ):
         monkeypatch.setattr(module, name, value)

@@ -8,13 +8,12 @@ findings return to the parts. A part of a new delivery keeps only the rows that 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
-import pyarrow as pa
 
 from longtail.compute.cluster import Cluster
 from longtail.compute.exchange import Exchange, split_by
@@ -24,13 +23,15 @@ from longtail.history.ledger import Part
 from longtail.history.pairing import Finding, Understanding, pair_rows
 from longtail.history.parts import is_blank, read_part, rewrite_part
 from longtail.history.replay import vouchers_of
-from longtail.history.rows import ASIDE, LIVE, REMOVED, UNSTORED, Newcomer, Rows, concatenated
+from longtail.history.rows import ASIDE, LIVE, REMOVED, UNSTORED, Newcomer, Rows, as_rows
 from longtail.history.tasks import ROW_BYTES, spread
 from longtail.lake.arrays import Arrays, read_arrays, write_arrays
 from longtail.lake.location import Location
 
 SAMPLE_ROWS = 1_000_000
 BUCKET_ROWS = 2_000_000
+# Small parts travel together, or a thousand nights would make a thousand files for each bucket to fetch.
+BATCH_ROWS = 1_000_000
 # Up to this many new rows, a table of their hashes spares nearly all stored rows the trip to a bucket.
 _FILTERED_ROWS = 4_000_000
 _FILTER_BITS = 25
@@ -44,6 +45,8 @@ Findings = dict[tuple[int, int], Selection]
 class ComparedPart:
     """A part, with what is known about its rows before tonight's deliveries."""
 
+    place: int
+    """Its position among the parts that are compared."""
     part: Part
     owner: int
     is_new: bool
@@ -65,6 +68,7 @@ class ComparedPart:
             "status": status.astype(np.int8),
             "outdated_by": outdated_by,
             "remains": self.remaining.mask(self.part),
+            "place": np.full(self.part.rows, self.place, np.int32),
             "position": np.arange(self.part.rows, dtype=np.int32),
         }
 
@@ -78,42 +82,60 @@ class Outcome:
     """Each new delivery's `Pairing.counts`."""
 
 
+Batch = Sequence[ComparedPart]
+
+
+def _batched(parts: Iterable[ComparedPart]) -> list[Batch]:
+    batches: list[list[ComparedPart]] = []
+    room = 0
+    for compared in parts:
+        if compared.part.rows > room:
+            batches.append([])
+            room = BATCH_ROWS
+        batches[-1].append(compared)
+        room -= compared.part.rows
+    return list(batches)
+
+
+def _on_batches(
+    cluster: Cluster,
+    label: str,
+    task: Callable[[int, Batch], Result],
+    batches: Sequence[Batch],
+    first: int = 0,
+) -> list[Result]:
+    sizes = [ROW_BYTES * sum(compared.part.rows for compared in batch) for batch in batches]
+    return spread(cluster, label, lambda job: task(*job), list(enumerate(batches, first)), sizes)
+
+
+def _joined(pieces: Sequence[Arrays]) -> Arrays:
+    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+
+
+def _hashed(folder: Location, batch: Batch, share: float = 1) -> Arrays:
+    """Return the keys and the state of a batch's rows, for this share of all pairs of user and item."""
+    pieces = []
+    for compared in batch:
+        events, state = read_part(folder, compared.part, COMPARED), compared.state()
+        if share < 1 or compared.part.erased:
+            chosen = ~is_blank(events["item_id"]) & (pairs_of(events) <= min(int(share * 2**64), 2**64 - 1))
+            events, state = events.filter(chosen), {name: cells[chosen] for name, cells in state.items()}
+        pieces.append(keys_of(events) | state)
+    return _joined(pieces)
+
+
 def sample_rows(
     cluster: Cluster, folder: Location, parts: Sequence[ComparedPart], newcomers: Sequence[Newcomer]
 ) -> Rows:
     """Return the rows of a share of all pairs of user and item, in the new deliveries' periods."""
-    wanted = {int(p) for new in newcomers if len(new.reach) for p in (*new.parts, *new.reach)}
-    share = SAMPLE_ROWS / max(sum(parts[place].part.rows for place in wanted), 1)
-    chosen = sorted(wanted) or [0]
-    found = _on_parts(cluster, "Comparing deliveries", partial(_sample, folder, share), parts, chosen)
-    pieces, nothing = (
-        dict(zip(chosen, found, strict=True)),
-        {name: cells[:0] for name, cells in found[0].items()},
+    places = {int(place) for new in newcomers if len(new.reach) for place in (*new.parts, *new.reach)}
+    share = SAMPLE_ROWS / sum(parts[place].part.rows for place in places) if places else 0
+    batches = _batched(parts[place] for place in sorted(places) or [len(parts) - 1])
+    arrays = _joined(
+        _on_batches(cluster, "Comparing deliveries", lambda _, own: _hashed(folder, own, share), batches)
     )
-    return concatenated([pieces.get(place, nothing) for place in range(len(parts))])[0]
-
-
-def _sample(folder: Location, share: float, _: int, compared: ComparedPart) -> Arrays:
-    events = read_part(folder, compared.part, COMPARED)
-    chosen = ~is_blank(events["item_id"])
-    if share < 1:
-        chosen &= pairs_of(events) < np.uint64(int(share * 2**64))
-    keys = keys_of(events.filter(pa.array(chosen)) if not chosen.all() else events)
-    del keys["item"]
-    return keys | {name: cells[chosen] for name, cells in compared.state().items()}
-
-
-def _on_parts(
-    cluster: Cluster,
-    label: str,
-    task: Callable[[int, ComparedPart], Result],
-    parts: Sequence[ComparedPart],
-    places: Collection[int],
-) -> list[Result]:
-    jobs = [(place, parts[place]) for place in places]
-    return spread(
-        cluster, label, lambda job: task(*job), jobs, [ROW_BYTES * job[1].part.rows for job in jobs]
-    )
+    del arrays["item"]
+    return as_rows(arrays, len(parts))
 
 
 def match(
@@ -123,28 +145,30 @@ def match(
     understood: Sequence[tuple[Newcomer, Understanding]],
 ) -> Outcome:
     """Pair all rows as was understood, and cut the new parts down to the rows that they must store."""
-    new = [place for place, compared in enumerate(parts) if compared.is_new]
-    stored = [place for place, compared in enumerate(parts) if not compared.is_new]
-    rows, new_rows = (sum(parts[place].part.rows for place in places) for places in (new + stored, new))
-    restated = [voucher for _, understanding in understood for voucher in understanding.restates]
+    stored, new = (_batched(own for own in parts if own.is_new == is_new) for is_new in (False, True))
+    rows, new_rows = sum(own.part.rows for own in parts), sum(own.part.rows for own in parts if own.is_new)
+    restated = {voucher for _, understanding in understood for voucher in understanding.restates}
     is_filtered = new_rows <= _FILTERED_ROWS < rows
     sent = min(rows, 3 * new_rows + rows // 8) if is_filtered and not restated else rows
-    buckets, scratch = -(-sent // BUCKET_ROWS), (folder / "matching").as_scratch()
+    buckets, scratch, batches = -(-sent // BUCKET_ROWS), (folder / "matching").as_scratch(), stored + new
     job = _Match(
         folder,
-        Exchange(scratch / "keys", len(parts)),
+        Exchange(scratch / "keys", len(batches)),
         Exchange(scratch / "findings", buckets),
+        batch_of=np.repeat(np.arange(len(batches), dtype=np.int32), list(map(len, batches))),
         by_item=any("event_id" in compared.part.columns for compared in parts),
         filter=scratch / "filter" if is_filtered else None,
-        restated=tuple(set(restated)),
+        restated=tuple(restated),
     )
     try:
-        _on_parts(cluster, "Hashing new events", job.send, parts, new)
-        job.write_filter(new)
-        _on_parts(cluster, "Hashing stored events", job.send, parts, stored)
+        _on_batches(cluster, "Hashing new events", job.send, new, len(stored))
+        job.write_filter(range(len(stored), len(batches)))
+        _on_batches(cluster, "Hashing stored events", job.send, stored)
         sizes = [ROW_BYTES * rows // buckets] * buckets
         counts = spread(cluster, "Matching events", partial(job.pair, understood), range(buckets), sizes)
-        results = _on_parts(cluster, "Storing new events", job.receive, parts, range(len(parts)))
+        results = [
+            own for batch in _on_batches(cluster, "Storing new events", job.receive, batches) for own in batch
+        ]
     finally:
         scratch.delete()
     bits: dict[tuple[int, int], dict[str, np.ndarray]] = defaultdict(dict)
@@ -152,7 +176,7 @@ def match(
         for label, selection in found.items():
             bits[label] |= selection.bits
     return Outcome(
-        {parts[place].part.path: results[place][0] for place in new},
+        {compared.part.path: results[compared.place][0] for compared in parts if compared.is_new},
         defaultdict(Selection, {label: Selection(own) for label, own in bits.items()}),
         dict(zip((newcomer.number for newcomer, _ in understood), np.sum(counts, axis=0), strict=True)),
     )
@@ -163,38 +187,36 @@ class _Match:
     folder: Location
     keys: Exchange
     findings: Exchange
+    batch_of: np.ndarray
+    """The number of each part's batch."""
     by_item: bool
     """An event that is sent again under its id may have another time or user, but it keeps its item."""
     filter: Location | None
     restated: tuple[int, ...]
 
-    def send(self, place: int, compared: ComparedPart) -> None:
-        events = read_part(self.folder, compared.part, COMPARED)
-        keys, wanted = keys_of(events) | compared.state(), ~is_blank(events["item_id"])
-        items = keys.pop("item")
-        if self.filter and not compared.is_new:
+    def send(self, number: int, batch: Batch) -> None:
+        keys = _hashed(self.folder, batch)
+        if self.filter and not batch[0].is_new:
             table = np.unpackbits(read_arrays(self.filter)["wanted"]).view(bool)
-            may_match = table[_filter_places(keys["pair"])]
-            may_match |= table[_filter_places(keys["identity"])] & (keys["identity"] != 0)
-            wanted &= may_match | np.isin(keys["voucher"], self.restated) | (keys["outdated_by"] != 0)
-        buckets = self.findings.senders
+            wanted = table[_filter_places(keys["pair"])]
+            wanted |= table[_filter_places(keys["identity"])] & (keys["identity"] != 0)
+            wanted |= np.isin(keys["voucher"], self.restated) | (keys["outdated_by"] != 0)
+            keys = {name: cells[wanted] for name, cells in keys.items()}
+        items, buckets = keys.pop("item"), self.findings.senders
         receivers = ((items if self.by_item else keys["pair"]) >> np.uint64(8)) % np.uint64(buckets)
-        # The rows that are not wanted go to one more receiver, whose piece is not written.
-        self.keys.send(
-            place, split_by(np.where(wanted, receivers, buckets).astype(np.int32), buckets + 1, **keys)[:-1]
-        )
+        self.keys.send(number, split_by(receivers.astype(np.int32), buckets, **keys))
 
-    def write_filter(self, new: Sequence[int]) -> None:
+    def write_filter(self, new_batches: Sequence[int]) -> None:
         if self.filter:
             wanted = np.zeros(1 << _FILTER_BITS, bool)
             for bucket in range(self.findings.senders):
-                for piece in self.keys.receive(bucket, new):
+                for piece in self.keys.receive(bucket, new_batches):
                     wanted[_filter_places(piece["pair"])] = wanted[_filter_places(piece["identity"])] = True
             write_arrays(self.filter, wanted=np.packbits(wanted))
 
     def pair(self, understood: Sequence[tuple[Newcomer, Understanding]], bucket: int) -> np.ndarray:
-        rows, positions = concatenated(list(self.keys.receive(bucket)))
-        labels, found, counts = [], [], []
+        arrays = _joined(list(self.keys.receive(bucket)))
+        rows, labels, found, counts = as_rows(arrays, len(self.batch_of)), [], [], []
         for newcomer, understanding in understood:
             pairing = pair_rows(rows, newcomer, understanding)
             counts.append(pairing.counts)
@@ -202,22 +224,29 @@ class _Match:
                 labels.append(np.full(len(chosen), newcomer.number * len(Finding) + finding, np.int32))
                 found.append(chosen)
         chosen = np.concatenate(found)
-        places = np.repeat(np.arange(self.keys.senders, dtype=np.int32), np.diff(rows.cuts))[chosen]
-        pieces = split_by(
-            places, self.keys.senders, labels=np.concatenate(labels), positions=positions[chosen]
+        findings = {name: arrays[name][chosen] for name in ("place", "position")}
+        receivers = self.batch_of[findings["place"]]
+        self.findings.send(
+            bucket, split_by(receivers, self.keys.senders, label=np.concatenate(labels), **findings)
         )
-        self.findings.send(bucket, pieces)
         return np.array(counts)
 
-    def receive(self, place: int, compared: ComparedPart) -> tuple[Part | None, Findings]:
-        part, pieces = compared.part, list(self.findings.receive(place))
-        labels, positions = (np.concatenate([piece[name] for piece in pieces]) for name in pieces[0])
-        masks = {}
+    def receive(self, number: int, batch: Batch) -> list[tuple[Part | None, Findings]]:
+        findings = _joined(list(self.findings.receive(number)))
+        pieces = split_by(findings.pop("place") - batch[0].place, len(batch), **findings)
+        return [
+            self._apply(own, piece["label"], piece["position"])
+            for own, piece in zip(batch, pieces, strict=True)
+        ]
+
+    def _apply(
+        self, compared: ComparedPart, labels: np.ndarray, positions: np.ndarray
+    ) -> tuple[Part | None, Findings]:
+        part, masks = compared.part, {}
         for label in np.flatnonzero(np.bincount(labels)).tolist():
             masks[divmod(label, len(Finding))] = mask = np.zeros(part.rows, bool)
             mask[positions[labels == label]] = True
-        nothing = np.zeros(part.rows, bool)
-        stored = masks.pop((compared.owner, Finding.STORES), nothing)
+        stored = masks.pop((compared.owner, Finding.STORES), np.zeros(part.rows, bool))
         stored |= masks.get((compared.owner, Finding.SPARE), False)
         if compared.is_new and not stored.all():
             if not stored.any():

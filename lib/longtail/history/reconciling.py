@@ -50,11 +50,15 @@ def reconcile(cluster: Cluster, folder: Location, ledger: Ledger, new: Sequence[
     if not newcomers:
         return
     standing, by_number = Standing.after(folder, ledger, counting), {s.delivery.number: s for s in new}
-    parts = [_compared(ledger[owner], part, standing, by_number) for owner, part in places]
+    parts = [
+        _compared(place, ledger[owner], part, standing, by_number)
+        for place, (owner, part) in enumerate(places)
+    ]
     sample, understood = sample_rows(cluster, folder, parts, newcomers), []
     for newcomer in newcomers:
         understanding = understand(sample, newcomer, ledger, by_number[newcomer.number].circumstances)
-        pair_rows(sample, newcomer, understanding)
+        if newcomer is not newcomers[-1]:
+            pair_rows(sample, newcomer, understanding)
         understood.append((newcomer, understanding))
     del sample
     outcome = match(cluster, folder, parts, understood)
@@ -148,7 +152,9 @@ class _Reach:
         )
 
 
-def _compared(owner: Delivery, part: Part, standing: Standing, new: Mapping[int, Staged]) -> ComparedPart:
+def _compared(
+    place: int, owner: Delivery, part: Part, standing: Standing, new: Mapping[int, Staged]
+) -> ComparedPart:
     marks = {
         sign * number: rows.only(part)
         for number, staged in new.items()
@@ -159,7 +165,7 @@ def _compared(owner: Delivery, part: Part, standing: Standing, new: Mapping[int,
     for staged in new.values():
         remaining |= staged.remaining.only(part)
     counts, vouchers = owner.counts and not is_new, standing.vouchers.get(part.path)
-    return ComparedPart(part, owner.number, is_new, counts, vouchers, marks, remaining)
+    return ComparedPart(place, part, owner.number, is_new, counts, vouchers, marks, remaining)
 
 
 def _expired_whole(

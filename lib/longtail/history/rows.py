@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -188,8 +188,7 @@ def _runs(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.sort(starts << 32 | order) & 0xFFFFFFFF, starts
 
 
-def concatenated(pieces: Sequence[Mapping[str, np.ndarray]]) -> tuple[Rows, np.ndarray]:
-    """Return the rows of these pieces, one for each part, and each row's position in its part."""
-    arrays = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
-    positions = arrays.pop("position")
-    return Rows(**arrays, cuts=np.cumsum([0, *(len(piece["position"]) for piece in pieces)])), positions
+def as_rows(arrays: Mapping[str, np.ndarray], parts: int) -> Rows:
+    """Return the rows of these arrays, which are in the order of the `place` of their part."""
+    cells = {name: array for name, array in arrays.items() if name not in ("place", "position")}
+    return Rows(**cells, cuts=np.searchsorted(arrays["place"], np.arange(parts + 1)))
