@@ -1,10 +1,11 @@
-"""Airflow, spark-submit, PostgreSQL and Redis together. The third night's file is nearly empty."""
+"""Airflow, spark-submit, PostgreSQL and Redis together. The third night's file swaps users and items."""
 
 import os
 from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyarrow import csv
@@ -56,9 +57,11 @@ def write_days(folder):
     folder.mkdir()
     ratings, _ = example_tables(users=120)
     users = ratings["user_id"].to_numpy()
-    rows = (np.flatnonzero(users <= 80), np.flatnonzero(users > 80)[3:], np.flatnonzero(users > 80)[:3])
-    for day, chosen in zip(DAYS, rows, strict=True):
-        csv.write_csv(ratings.take(chosen), file := folder / f"ratings-{day}.csv")
+    ratings = ratings.set_column(0, "user_id", pa.array(np.char.add("u", users.astype(str))))
+    swapped = ratings[:1000].rename_columns({"user_id": "item_id", "item_id": "user_id"})
+    tables = (ratings.filter(users <= 80), ratings.filter(users > 80), swapped.select(ratings.column_names))
+    for day, rows in zip(DAYS, tables, strict=True):
+        csv.write_csv(rows, file := folder / f"ratings-{day}.csv")
         os.utime(file, (written := datetime.fromisoformat(day).replace(tzinfo=UTC).timestamp(), written))
 
 
@@ -76,9 +79,9 @@ def nights(airflow, servers):
     airflow.variables |= dict(
         zip(("AIRFLOW_CONN_SHOP_DATABASE", "AIRFLOW_CONN_SHOP_CACHE"), servers, strict=True)
     )
-    # Each task starts a JVM, so the first night leaves some out. The gate's job does any missing step.
+    # Each task starts a JVM, so only the second night runs them all. The gate's job does any missing step.
     brief = "similarities|train|evaluate|recommend|cleanup"
-    runs = [{"day": day, "marked": brief if day == DAYS[0] else None} for day in DAYS]
+    runs = [{"day": day, "marked": None if day == DAYS[1] else brief} for day in DAYS]
     return airflow.run(DAG, *({"dag": "longtail_nightly", **run} for run in runs))
 
 
@@ -99,38 +102,37 @@ def test_a_night_sees_no_later_file(lake):
     assert [lake.run(day).result(IngestResult).users for day in DAYS[:2]] == [80, 120]
 
 
-def test_the_broken_night_is_red_at_ingest_without_a_retry(nights, airflow):
+def test_the_broken_night_is_published_and_then_red_without_a_retry(nights, airflow):
     night = nights[2]
-    assert (night["state"], night["announced"]) == ("failed", [])
-    assert (night["tasks"]["ingest"], night["tries"]["ingest"]) == ("failed", 1)
-    assert night["tasks"]["cleanup"] == "success"
-    assert {night["tasks"][task] for task in ("publish_shop", "publish_cache")} == {"upstream_failed"}
+    assert (night["state"], night["announced"]) == ("failed", [DAYS[2]])
+    assert [task for task, state in night["tasks"].items() if state != "success"] == ["alert"]
+    assert max(night["tries"].values()) == 1
     (page,) = (airflow.folder / "pager.txt").read_text().splitlines()
-    assert page.startswith("ingest ")
+    assert page.startswith("alert ")
     assert "ratings-2024-03-03.csv" in page
 
 
-def test_the_stores_still_serve_day_two(lake, servers):
-    assert lake.live().name == DAYS[1]
+def test_the_stores_serve_day_three_without_its_file(lake, servers):
+    assert (lake.live().name, lake.live().result(IngestResult).users) == (DAYS[2], 120)
     rows = pq.read_table(str(lake.live().folder / "recommendations")).sort_by("rank").to_pylist()
     postgres, redis = PostgresReader(servers[0]), RedisReader(servers[1], "longtail")
     with postgres.connection, redis.client:
-        assert postgres.connection.execute("SELECT run FROM longtail.live_run").fetchall() == [(DAYS[1],)]
-        assert redis.client.hget(redis.client.hget("longtail:current", "version"), "run") == DAYS[1]
-        for user in ("1", "81", "120"):
+        assert postgres.connection.execute("SELECT run FROM longtail.live_run").fetchall() == [(DAYS[2],)]
+        assert redis.client.hget(redis.client.hget("longtail:current", "version"), "run") == DAYS[2]
+        for user in ("u1", "u81", "u120"):
             expected = [row["item_id"] for row in rows if row["user_id"] == user]
             assert len(expected) == 10
             assert [row[0] for row in postgres.user(user)] == expected
             assert [row[0] for row in redis.user(user)] == expected
 
 
-def test_the_rollback_dag_then_takes_the_stores_back_to_day_one(airflow, lake, servers):
+def test_the_rollback_dag_then_takes_the_stores_back_to_day_two(airflow, lake, servers):
     (rollback,) = airflow.run(DAG, {"dag": "longtail_rollback", "day": None})
-    assert (rollback["state"], rollback["announced"], lake.live().name) == ("success", [DAYS[0]], DAYS[0])
+    assert (rollback["state"], rollback["announced"], lake.live().name) == ("success", [DAYS[1]], DAYS[1])
     postgres, redis = PostgresReader(servers[0]), RedisReader(servers[1], "longtail")
     with postgres.connection, redis.client:
-        assert postgres.rows("live_run") == [{"run": DAYS[0]}]
-        assert redis.client.hget(redis.client.hget("longtail:current", "version"), "run") == DAYS[0]
+        assert postgres.rows("live_run") == [{"run": DAYS[1]}]
+        assert redis.client.hget(redis.client.hget("longtail:current", "version"), "run") == DAYS[1]
 
 
 def test_passwords_are_in_no_log_database_spark_event_or_lake_file(airflow, nights, servers):
