@@ -51,7 +51,7 @@ def most_often_bought(bought: pd.DataFrame, night: date) -> pd.DataFrame:
 
 def ours(folder: Path, night: date) -> dict[str, pd.DataFrame]:
     settings = ["input.float_ids=integer", "rules.repeats=true", "train.models=blend", "serve.model=blend"]
-    settings += ["lists.again.kind=buy_again", "lists.own.only=purchase"]
+    settings += ["lists.again.kind=buy_again", "lists.own.only_days=1000"]
     with tempfile.TemporaryDirectory() as lake:
         run = execute("recommend", Command(lake, [str(folder)], assignments=settings, day=night), Cluster())
         tables = {name: pd.read_parquet(f"{run.folder}/{path}") for name, path in LISTS.items()}
