@@ -21,8 +21,8 @@ from longtail.feedback import Feedback
 from longtail.history.version import HistorySettings
 from longtail.lake.location import Location
 from longtail.lake.upgrades import moved_settings, upgraded_settings
-from longtail.models.base import Plan
-from longtail.models.registry import MODELS, default_models, known_model, model_class
+from longtail.models.base import Plan, model_class
+from longtail.models.registry import MODELS, default_models, known_model
 from longtail.outputs.kinds.registry import KINDS, AnyListSettings, settings_class
 from longtail.outputs.named import named_lists
 from longtail.outputs.settings import ListName, RulesSettings, ServeSettings

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from longtail.models.registry import MODELS, model_class
+from longtail.models.base import model_class
+from longtail.models.registry import MODELS
 
 DOCS = Path(__file__).parents[2] / "docs"
 

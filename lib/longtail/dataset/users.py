@@ -5,17 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from longtail.dataset.events import Events
+from longtail.dataset.stored import StoredRatings
 from longtail.kernels.hashing import pair_uniforms
 from longtail.kernels.sorting import places_from_end
 from longtail.kernels.sparse import Rows
-
-if TYPE_CHECKING:
-    from longtail.dataset.ratings import Ratings
 
 TIE_SEED = 1 << 40
 USER_FEATURES = "user_features"
@@ -25,7 +22,7 @@ USER_FEATURES = "user_features"
 class Users:
     """Some users of one block, with their ratings."""
 
-    ratings: Ratings
+    ratings: StoredRatings
     block: int
     places: np.ndarray
     """Their rows in the block's shards."""

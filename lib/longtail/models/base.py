@@ -8,11 +8,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar, TypedDict
 
 import numpy as np
 from pydantic import JsonValue
 
+from longtail import plugins
 from longtail.compute.cluster import Cluster
 from longtail.dataset.build_blocks import EngineSettings
 from longtail.dataset.nights import PastNight
@@ -23,7 +25,7 @@ from longtail.errors import InputError
 from longtail.kernels.sparse import Rows
 from longtail.kernels.top_n import Ranked
 from longtail.lake.location import Location
-from longtail.models.registry import model_class
+from longtail.models.registry import BUILT_IN, MODELS, known_model
 from longtail.settings import Section
 
 if TYPE_CHECKING:
@@ -217,6 +219,18 @@ class Model(Fitted):
     def suggest_for_ratings(cls, trial: Trial) -> SettingValues:
         """Return settings for `longtail tune` to try on the predicted ratings."""
         return cls.suggest(trial)
+
+
+def model_class(name: str) -> type[Model]:
+    if known_model(name) in BUILT_IN:
+        return resolve_name(BUILT_IN[name])
+    found = plugins.load("models", name)
+    if not (isinstance(found, type) and issubclass(found, Model) and getattr(found, "name", None) == name):
+        raise InputError(
+            f"the plug-in {name} ({MODELS[name]}) must be a subclass of longtail.extend.Model "
+            f'with name = "{name}"'
+        )
+    return found
 
 
 def fit_models(cluster: Cluster, models: Sequence[Fitted]) -> dict[Location, float]:

@@ -3,14 +3,9 @@
 from __future__ import annotations
 
 from difflib import get_close_matches
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING
 
 from longtail import plugins
 from longtail.errors import InputError
-
-if TYPE_CHECKING:
-    from longtail.models.base import Model
 
 BUILT_IN = {
     "popular": "longtail.models.popular:Popular",
@@ -49,17 +44,3 @@ def known_model(name: str) -> str:
         nearest = "".join(f" did you mean {match}?" for match in get_close_matches(name, MODELS, 1))
         raise InputError(f"there is no model {name!r};{nearest} Models: {', '.join(MODELS)}")
     return name
-
-
-def model_class(name: str) -> type[Model]:
-    if known_model(name) in BUILT_IN:
-        return resolve_name(BUILT_IN[name])
-    from longtail.models.base import Model
-
-    found = plugins.load("models", name)
-    if not (isinstance(found, type) and issubclass(found, Model) and getattr(found, "name", None) == name):
-        raise InputError(
-            f"the plug-in {name} ({MODELS[name]}) must be a subclass of longtail.extend.Model "
-            f'with name = "{name}"'
-        )
-    return found
