@@ -10,6 +10,7 @@ import venv
 import zipfile
 from pathlib import Path
 
+import grimp
 import pyarrow.parquet as pq
 import pytest
 from pyarrow import csv
@@ -136,3 +137,9 @@ def test_a_missing_or_old_java_gets_one_line(tmp_path, version, cause):
     assert line.startswith("longtail: Spark needs Java") and cause in line and "JAVA_HOME" in line
     assert (done.returncode, done.stdout) == (2, "")
     assert not (tmp_path / "lake").exists()
+
+
+def test_no_two_files_import_each_other():
+    graph = grimp.build_graph("longtail", cache_dir=None)
+    imports = {(a, b) for a in graph.modules for b in graph.find_modules_directly_imported_by(a) if a != b}
+    assert not imports & {(b, a) for a, b in imports}
