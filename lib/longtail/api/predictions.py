@@ -6,19 +6,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from longtail.dataset.ratings import Ratings
 from longtail.models.base import Model, clipped
+from longtail.outputs.cut import item_numbers
 from longtail.readers.ids import id_strings
 
 # Spark sends 10,000 rows at a time, and each call of `predict_pairs` reads every block that it touches.
 _BATCHES_AT_ONCE = 50
-
-
-def item_numbers(ratings: Ratings, item_ids: pa.Array) -> np.ndarray:
-    """-1 for an unknown item."""
-    return np.asarray(pc.index_in(item_ids, ratings.items["ids"]).fill_null(-1).to_numpy())
 
 
 def predict_pairs(model: Model, user_ids: pa.Array, item_ids: pa.Array) -> np.ndarray:

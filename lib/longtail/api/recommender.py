@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from longtail.api.ids import distinct_ids, id_column, text_ids
 from longtail.api.lists import Lists
-from longtail.api.predictions import item_numbers, predict_pairs, with_predictions
+from longtail.api.predictions import predict_pairs, with_predictions
 from longtail.api.types import Frame, Id, Ids
 from longtail.api.visitors import visitor
 from longtail.api.workspace import Workspace, is_spark
@@ -32,6 +32,7 @@ from longtail.lake.runs import FORMAT, Run
 from longtail.models.base import Facts
 from longtail.models.content.profile import ContentProfile
 from longtail.outputs.audiences import MAX_AUDIENCE_ITEMS, Audiences
+from longtail.outputs.cut import item_numbers
 from longtail.outputs.output import RECOMMENDATIONS
 from longtail.outputs.rules import Rules
 from longtail.outputs.similar_items import related_items

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from longtail.api.ids import id_column, text_ids
-from longtail.api.predictions import item_numbers
 from longtail.api.types import Id
 from longtail.dataset.events import Events
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.users import Users
 from longtail.errors import InputError
 from longtail.kernels.sparse import Rows
+from longtail.outputs.cut import item_numbers
 from longtail.readers.infer.values import weight_of, word
 from longtail.readers.settings import InputSettings
 

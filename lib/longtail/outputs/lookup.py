@@ -26,7 +26,6 @@ from longtail.models.base import Model, Plan
 from longtail.outputs.output import (
     RECOMMENDATIONS,
     SIMILAR_ITEMS,
-    UNKNOWN_USER,
     Output,
     outputs_of,
     unknown_user_output,
@@ -138,9 +137,6 @@ class Lookup:
                     batches = pq.ParquetFile(source).iter_batches(count - len(rows), use_threads=False)
                     rows += [row for batch in islice(batches, 1) for row in batch.to_pylist()]
         return rows
-
-    def unknown_user(self) -> list[Row]:
-        return list(UNKNOWN_USER.file(self.run, 0).read_table().to_pylist())
 
     def related(self, number: int, name: str, n: int) -> list[Row]:
         """Return rank, neighbor_id and similarity, from a model's factors or links, or from `content`."""

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 from longtail.compute.cluster import Sums
 from longtail.dataset.ratings import Ratings
 from longtail.lake.runs import Run
-from longtail.outputs.for_user import Page
 from longtail.outputs.output import unknown_user_output
+from longtail.outputs.page import Page
 from longtail.outputs.tables import ROW_GROUP
 
 _CHUNK_PLACES = 2_000_000

@@ -22,6 +22,7 @@ from longtail.lake.results import Erased, Manifest, TrainResult
 from longtail.lake.runs import Lake, Run, read_record, write_stored
 from longtail.outputs.lookup import Lookup
 from longtail.outputs.output import count_again, outputs_of
+from longtail.outputs.refilter import without_rows
 from longtail.outputs.scope import Scope
 from longtail.outputs.tables import ROW_GROUP
 from longtail.outputs.vectors import USER_VECTORS
@@ -114,9 +115,4 @@ def _erase_from_file(forgotten: np.ndarray, ranks_users: bool, file: Location) -
         return
     # The ids are read as plain text, or the erased ones would stay in the file's dictionary.
     table = file.read_table()
-    if ranks_users:
-        ranks, gone_so_far = table["rank"].to_numpy(), np.cumsum(gone, dtype=np.int32)
-        gone_before_list = (gone_so_far - gone)[np.arange(len(ranks)) - ranks + 1]
-        closed_up = pa.array(ranks - (gone_so_far - gone_before_list))
-        table = table.set_column(table.column_names.index("rank"), "rank", closed_up)
-    file.write_table(table.filter(~gone), ROW_GROUP)
+    file.write_table(without_rows(table, gone) if ranks_users else table.filter(~gone), ROW_GROUP)

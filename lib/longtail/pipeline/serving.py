@@ -8,9 +8,7 @@ from longtail.compute.cluster import Cluster
 from longtail.config import Config, stored_config
 from longtail.lake.results import RecommendResult
 from longtail.lake.runs import Run
-from longtail.outputs.for_user import UserLists
 from longtail.outputs.kinds.base import ListKind
-from longtail.outputs.kinds.by_user import UserListKind
 from longtail.outputs.kinds.context import ListContext
 from longtail.outputs.kinds.for_user import Recommendations
 from longtail.outputs.named import named_lists
@@ -29,9 +27,3 @@ class Serving(ListContext):
         """Return `recommendations` and the named lists."""
         main = Recommendations(self.config.serve)
         return {named.name: named for named in (main, *named_lists(self.config.lists))}
-
-    def user_lists(self, name: str, model: str | None = None) -> UserLists:
-        """Return what makes a list by user. With `model`, it is the plain list of that one."""
-        named = self.lists[name]
-        assert isinstance(named, UserListKind)
-        return named.user_lists(self, model)

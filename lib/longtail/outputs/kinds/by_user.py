@@ -16,10 +16,11 @@ from longtail.dataset.users import Users
 from longtail.models.base import Model
 from longtail.outputs.cells import Cells
 from longtail.outputs.cut import item_numbers
-from longtail.outputs.for_user import Page, UserLists
+from longtail.outputs.for_user import UserLists
 from longtail.outputs.kinds.base import ShapedKind
 from longtail.outputs.kinds.context import ListContext
 from longtail.outputs.output import RECOMMENDATIONS, Output
+from longtail.outputs.page import Page
 from longtail.outputs.page_files import write_block, write_unknown_user
 from longtail.outputs.scope import Scope
 from longtail.outputs.settings import ServeSettings, UserListSettings
@@ -52,9 +53,8 @@ class UserListKind(ShapedKind):
         own = self.user_lists(context, "popular")
         serve = own.maker.serve.model_copy(update={"new_items": 0, "long_tail": 0, "reasons": 0})
         maker = ListMaker(model, serve, context.config.rules)
-        return UserLists(own.output, maker, own.scope, exclude=own.exclude, only=own.only, now=own.now).table(
-            users, ids
-        )
+        plain = UserLists(own.output, maker, own.scope, exclude=own.exclude, only=own.only, now=own.now)
+        return Page((plain,)).tables(users, ids)[0]
 
     def why_not_among(self) -> str:
         """Return what `explain` says of an item that its lists' `only` leaves out."""
