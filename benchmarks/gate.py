@@ -184,8 +184,12 @@ def main() -> None:
     logging.getLogger("longtail").setLevel(logging.ERROR)
     OUT.mkdir(exist_ok=True)
     for name in arguments.log or LOGS:
-        # Drawing the report takes much of such a small night, and decides nothing.
-        with tempfile.TemporaryDirectory() as folder, patch("longtail.pipeline.steps.gate.write_report"):
+        # The outcomes and the report take much of such a small night, and no check reads them.
+        skipped = dict.fromkeys(("measure_outcomes", "write_report"), lambda *_: None)
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            patch.multiple("longtail.pipeline.steps.gate", **skipped),
+        ):
             business = Business(Path(folder) / "business", LOGS[name](arguments.data), arguments.set)
             business.folder.mkdir()
             summary = json.dumps(replay(business, arguments.nights, arguments.inject_every), indent=1)
