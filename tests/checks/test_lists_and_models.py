@@ -51,12 +51,14 @@ def test_a_failed_list_keeps_its_last_good_rows_under_todays_rules(running, tabl
     assert not found(running, "fail") and "Nothing needs a person" in running("status").out
 
 
-def test_an_override_lets_the_list_that_it_names_go_live(running):
-    spoil(running, "similar_items", lambda table: table[:1])
-    assert (
-        "similar_items goes live, as you asked" in running("gate --run 2024-01-04 --allow similar_items").err
-    )
-    assert len(running.lake.rows("similar_items")) == 1
+def test_an_override_lets_only_the_list_that_it_names_go_live(running):
+    strict = "--set gate.levels.list_change=fail --set gate.max_change=0"
+    assert "run again with --allow sale" in night(running, 4, strict, 3).err
+    assert running.lake.rows("lists/sale") == running.lake.rows("lists/sale", "2024-01-03")
+    assert "sale goes live, as you asked" in night(running, 4, f"{strict} --allow sale", 3).err
+    kept = running.lake.json("manifest.json")["gate"]["kept_lists"]
+    assert "sale" not in kept and kept["recommendations"] == "2024-01-03"
+    assert running.lake.rows("lists/sale") != running.lake.rows("lists/sale", "2024-01-03")
 
 
 def test_a_first_run_without_usable_lists_is_refused(shop):

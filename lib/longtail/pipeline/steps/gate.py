@@ -114,6 +114,7 @@ def _manifest(context: Context, decision: GateDecision) -> Manifest:
     counts = data.model_dump(
         include={"rows", "rejected", "guests", "returns", "orders", "ratings", "users", "items"}
     )
+    places = {name: size.places for name, size in decision.sizes.items()}
     return Manifest(
         format=FORMAT,
         run=run.name,
@@ -123,8 +124,8 @@ def _manifest(context: Context, decision: GateDecision) -> Manifest:
         config=context.config.storable(),
         inputs=request.fingerprints,
         versions=_versions(),
-        counts=counts | {"recommendations": lists.rows, "similar_items": run.result(SimilaritiesResult).rows},
-        outputs={name: size.places for name, size in decision.sizes.items()},
+        counts=counts | {name: places[name] for name in ("recommendations", "similar_items")},
+        outputs=places,
         timings={kind.step: run.result(kind).seconds for kind in _RESULTS},
         gate=decision,
     )
