@@ -72,6 +72,7 @@ def test_a_preview_changes_nothing_for_readers_or_later_nights(configured):
     configured(f"run trial.csv --date 2024-01-02 {QUICK} {CONF} --set serve.n=7 --preview")
     assert len(configured.lake.lists("2024-01-02")["u65"]) == 7
     assert (configured.lake.history(), snapshot(configured.folder / "export")) == (history, store)
+    assert configured("runs").out.splitlines()[-1].split()[:2] == ["2024-01-02", "preview"]
     for command in ("gate", "publish", "run"):
         configured(command)
         assert configured.lake.live.name == "2024-01-01"

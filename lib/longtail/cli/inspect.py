@@ -182,7 +182,8 @@ def runs(out: Out) -> None:
     live = lake.current()
     for run in lake.runs():
         status = "live" if run == live else run.status.replace("accepted", "kept")
-        if manifest := run.manifest:
+        status = "preview" if run.request.preview else status
+        if (manifest := run.manifest) and run.step("evaluate"):
             ndcg = run.result(EvaluateResult).details[manifest.served].ndcg.mean
             figures = [
                 manifest.served,

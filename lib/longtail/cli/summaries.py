@@ -21,7 +21,9 @@ def print_step(step: str, run: Run) -> None:
         when = f", measured on {result.measured}" if result.measured not in (None, run.date) else ""
         print(f"\nOn {result.ratings.test:,} held-out ratings ({method} split){when}:")
         plain_rule = {"plain_rule": result.plain_rule.metrics} if result.plain_rule else {}
-        print_metrics(result.test | plain_rule, result.k, result.served)
+        # The gate may have served the next best model.
+        served = manifest.served if (manifest := run.manifest) else result.served
+        print_metrics(result.test | plain_rule, result.k, served)
     if step == "run":
         lookup = Lookup(run)
         # A log is read by more people than may know what a customer bought.

@@ -122,7 +122,7 @@ def outputs_of(run: Run) -> list[Output]:
 
 
 def recorded_rows(run: Run) -> dict[str, int]:
-    """Return the rows of each output as the manifest records them. Format 1 recorded none."""
+    """Return the rows of each output as the manifest records them."""
     return manifest.outputs if (manifest := run.manifest) else {}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from contextlib import suppress
 
@@ -22,6 +23,8 @@ from longtail.pipeline.withdrawal import withdraw_after_failure
 from longtail.pipeline.writing import writing
 from longtail.stores.registry import open_store
 
+_log = logging.getLogger(__name__)
+
 
 def execute(name: str, command: Command, cluster: Cluster | None = None) -> Run:
     """Do one step, or all for `run`, and return the run. Tasks go to Spark unless a cluster is given."""
@@ -38,7 +41,7 @@ def execute(name: str, command: Command, cluster: Cluster | None = None) -> Run:
             read_inputs(cluster, lake, command, config, agenda.origin) if INGEST in agenda.steps else None
         )
         return _do_under_lease(lake, command, agenda, cluster, inputs)
-    except LongtailError:
+    except Exception:
         if GATE in agenda.steps and not command.replay:
             withdraw_after_failure(lake, command, config, cluster, publishes=PUBLISH in agenda.steps)
         raise
@@ -66,6 +69,8 @@ def _do_under_lease(
 def _make_and_publish(night: Night, agenda: Agenda, inputs: Inputs | None) -> Run:
     run = ingest(night, inputs, agenda.origin, agenda.resumes) if inputs else agenda.origin
     assert run
+    for alert in inputs.audit.alerts if inputs else ():
+        _log.warning("%s", alert.message)
     if inputs and CLEANUP not in agenda.steps:
         run.under_way.touch()
     context, is_repeated = night.on(run), bool(inputs) and run.step(GATE.name)
