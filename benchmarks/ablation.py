@@ -55,7 +55,7 @@ class Trials:
             fit_models(self.workspace.cluster, [member])
             self.member_seconds.setdefault(member.path, time.process_time() - began)
         (blend.folder / "model.json").delete()
-        (blend.folder / "lessons").delete()
+        (self.ratings.scratch / "blend" / "lessons").delete()
         (self.ratings.scratch / "train" / self.plan.model_dir / "blend" / "ranker").delete()
         fit_models(self.workspace.cluster, [blend])
         began = time.process_time()

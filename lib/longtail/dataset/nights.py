@@ -5,9 +5,9 @@ A night is named by the time of the newest event that it knew. Nights end at mid
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -16,9 +16,9 @@ from longtail.dataset.events import Events
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.splits import Split
 from longtail.dataset.store_blocks import UserBlock, derive
+from longtail.dataset.timeline import day_numbers
 from longtail.dataset.users import Users
 from longtail.kernels.sparse import Rows
-from longtail.times import DAY
 
 
 @dataclass(frozen=True)
@@ -44,24 +44,31 @@ class PastNight:
 
 
 def days_of(cluster: Cluster, ratings: Ratings) -> list[Day]:
-    """Return the days on which users had events, in order."""
+    """Return the days on which users had events, in order. They are counted once for any ratings."""
+    file = ratings.scratch / "days.json"
+    if not file.is_file():
+        inner = Cluster() if ratings.small else cluster
+        blocks = inner.map("Counting visits", partial(_count_days, ratings), ratings.blocks)
+        file.write_json(_by_day(*np.hstack(blocks))[1:].T.tolist())
+    return [Day(*row) for row in file.read_json()]
 
-    def count(block: int) -> dict[int, Day]:
-        events = ratings.events(block)
-        days, positions = np.unique(events.times // DAY, return_inverse=True)
-        visits = np.unique(events.rows.owners() * np.int64(len(days)) + positions)
-        newest = days * DAY
-        np.maximum.at(newest, positions, events.times)
-        columns = np.bincount(positions), np.bincount(visits % max(len(days), 1)), newest
-        return {int(day): Day(*map(int, row)) for day, *row in zip(days, *columns, strict=True)}
 
-    events, visitors, newest = Counter[int](), Counter[int](), dict[int, int]()
-    for days in (Cluster() if ratings.small else cluster).map("Counting visits", count, ratings.blocks):
-        for number, day in days.items():
-            events[number] += day.events
-            visitors[number] += day.visitors
-            newest[number] = max(newest.get(number, day.newest), day.newest)
-    return [Day(events[number], visitors[number], newest[number]) for number in sorted(newest)]
+def _count_days(ratings: Ratings, block: int) -> np.ndarray:
+    events = ratings.events(block)
+    days = day_numbers(events.times)
+    order = np.argsort((events.rows.owners().astype(np.int64) << 32) + days)
+    days, owners = days[order], events.rows.owners()
+    starts_visit = (np.diff(days, prepend=-1) != 0) | (np.diff(owners, prepend=-1) != 0)
+    return _by_day(days, np.ones(len(days)), starts_visit, events.times[order])
+
+
+def _by_day(days: np.ndarray, events: np.ndarray, visitors: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Return a table with a column for each day, and these four as its rows: added up, or the latest."""
+    event_counts = np.bincount(days, events)
+    newest = np.zeros(len(event_counts), np.int64)
+    np.maximum.at(newest, days, times)
+    table = np.arange(len(newest)), event_counts, np.bincount(days, visitors), newest
+    return np.array([row[event_counts > 0].astype(np.int64) for row in table])
 
 
 def users_until(users: Users, time: int) -> Users:
@@ -105,5 +112,5 @@ def next_visits(
 
 def _first_day(events: Events) -> Events:
     """Keep each user's first day, since a later visit would have met a newer list. No row may be empty."""
-    days = events.times // DAY
+    days = day_numbers(events.times)
     return events.where(days == events.rows.spread(np.minimum.reduceat(days, events.indptr[:-1])))

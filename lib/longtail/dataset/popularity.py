@@ -48,17 +48,22 @@ class Tally:
 
     def counts(self, group: int = 0) -> np.ndarray:
         """Return each item's popularity within one group."""
-        return _borne_out(self.sums[2 * group : 2 * group + 2].toarray(), self.cast.sum(axis=0))
+        return _counted(self.sums[2 * group : 2 * group + 2].toarray(), self.cast.sum(axis=0))
 
     def combined(self, weights: np.ndarray) -> np.ndarray:
         """Return each item's popularity over all groups, given a weight for each group."""
-        return _borne_out(np.kron(weights, np.eye(2)) @ self.sums, self.cast[weights > 0].sum(axis=0))
+        return _counted(np.kron(weights, np.eye(2)) @ self.sums, self.cast[weights > 0].sum(axis=0))
 
 
-def _borne_out(sums: np.ndarray, cast: np.ndarray) -> np.ndarray:
+def _counted(sums: np.ndarray, cast: np.ndarray) -> np.ndarray:
     unproven, proven = sums
-    most = _TIMES_THE_USUAL * cast[0] / cast[1] * (proven + 1) if cast[1] else np.inf
-    return np.asarray(proven + np.minimum(unproven, most))
+    return np.asarray(proven + np.minimum(unproven, most_unproven(proven, *cast)))
+
+
+def most_unproven(proven: np.ndarray, all_unproven: float, all_proven: float) -> np.ndarray:
+    """Return how many unproven votes count for each item, given its proven ones and the shop's totals."""
+    usual = all_unproven / all_proven if all_proven else np.inf
+    return np.asarray(_TIMES_THE_USUAL * usual * (proven + 1))
 
 
 @dataclass(frozen=True)

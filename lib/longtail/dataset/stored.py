@@ -134,7 +134,11 @@ class StoredRatings:
     @cached_property
     def whole(self) -> Self:
         """Return all the ratings of the history that these come from."""
-        return self.open(self.root, self.scratch)
+        scratch = self.scratch
+        # A sample of the users and each hold-out lie one folder deeper.
+        for _ in range(self.depth + (self.user_folder != self.root)):
+            scratch = scratch.parent
+        return self.open(self.root, scratch)
 
     @property
     def is_whole(self) -> bool:

@@ -1,14 +1,23 @@
-"""How the ratings spread over time."""
+"""How the ratings spread over time. Times are in milliseconds."""
 
 import numpy as np
 
 from longtail.compute.cluster import Cluster
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.users import TIE_SEED
-
-"""Times are in milliseconds."""
+from longtail.times import DAY
 
 _SAMPLE = 200_000
+
+
+def day_numbers(times: np.ndarray) -> np.ndarray:
+    """Return days since 1970. Among events with times, one without counts as that long ago."""
+    return np.asarray(np.maximum(times, 0) // DAY)
+
+
+def days_until(now: int | np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Return how many days before `now` each time was, or 0 for a later one."""
+    return np.asarray(np.maximum(np.maximum(now, 0) - np.maximum(times, 0), 0) / DAY)
 
 
 def newest_time(cluster: Cluster, ratings: Ratings) -> int:

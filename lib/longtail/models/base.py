@@ -59,6 +59,8 @@ class Plan:
     """Fitted models go into this folder, beside the ratings."""
     last_night: Ratings | None = None
     """A fit may start from the models of these ratings, which are an earlier run's."""
+    has_next_night: bool = False
+    """A later fit may start from these models."""
     relearn: bool = False
     """This makes a blend that learns from one hold-out do so anew, and not keep last night's ranker."""
     past_night: PastNight | None = None

@@ -102,7 +102,7 @@ class Context(Night):
     def plan(self) -> Plan:
         previous = self.previous_run if self.config.train.warm_start else None
         last_night = Ratings.open(previous.state, previous.work) if previous else None
-        return replace(self.config.plan(self.split), last_night=last_night)
+        return replace(self.config.plan(self.split), last_night=last_night, has_next_night=True)
 
     def _whole_previous_runs(self) -> Iterator[Run]:
         runs = (run for run in self.lake.lineage() if run.order < self.run.order)

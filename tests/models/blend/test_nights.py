@@ -16,11 +16,11 @@ from longtail.models.blend.lessons import cut_times
 from longtail.models.blend.stages import Stages
 from longtail.models.blend.teaching import sample_places
 from longtail.outputs.fallback import Fallback
-from longtail.times import DAY
+from longtail.times import DAY, NO_TIME
 from tests.dataset.matrices import COUNTS, HERE, build, by_user, plan_of, tops
 
 START, USERS, DAYS = 18_000 * DAY, 150, 20
-PLAN = replace(plan_of(), split=Split(method="next_day"))
+PLAN = replace(plan_of(), split=Split(method="next_day"), has_next_night=True)
 
 
 def news(days=DAYS):
@@ -121,13 +121,22 @@ def test_blocks_do_not_change_the_examples(site, tmp_path):
     assert (tops(in_blocks, 1)[0] == tops(site, 1)[0]).mean() > 0.95
 
 
-def test_throwaway_accounts_do_not_move_the_lists(site, tmp_path):
-    frame = news(DAYS + 1)
-    pushes = {"user_id": [f"z{n}" for n in range(300)], "item_id": "i0020", "rating": 1.0}
+def test_throwaway_accounts_move_neither_the_lists_nor_the_ranker(site, tmp_path):
+    """They push an article of four days ago, which is spent but still a candidate."""
+    frame, item = news(DAYS + 1), 6 * (DAYS - 4)
+    pushes = {"user_id": [f"z{n}" for n in range(300)], "item_id": f"i{item:04}", "rating": 1.0}
     pushed = pd.concat([frame, pd.DataFrame(pushes).assign(timestamp=frame.timestamp.max())])
     model = blend_of(tmp_path, pushed, last_night=site.ratings)
-    assert (tops(model, 5)[0][:USERS] == 20).mean() < 0.02
-    assert 20 not in np.argsort(-Fallback.of(model.ratings).scores)[:10]
+    assert model.facts["users"] - site.facts["users"] < 110
+    assert (tops(model, 2)[0][:USERS] == item).mean() < 0.02
+    assert item not in np.argsort(-Fallback.of(model.ratings).scores)[:10]
+
+
+def test_events_without_a_time_count_as_old(tmp_path):
+    undated = pd.DataFrame({"user_id": [f"u{user:04}" for user in range(USERS)], "item_id": "i9999"})
+    model = blend_of(tmp_path, pd.concat([news(), undated.assign(rating=1.0, timestamp=NO_TIME)]))
+    assert (tops(model, 1)[0][:, 0] // 6 == DAYS - 1).mean() > 0.9
+    assert 6 * DAYS not in np.argsort(-Fallback.of(model.ratings).scores)[:6]
 
 
 def test_what_a_user_saved_and_has_not_bought_comes_first(tmp_path):

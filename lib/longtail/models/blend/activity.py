@@ -7,12 +7,14 @@ import numpy as np
 
 from longtail.compute.cluster import Cluster, Sums
 from longtail.dataset.popularity import Votes, fade
+from longtail.dataset.timeline import days_until
 from longtail.dataset.users import Users
 from longtail.kernels.sparse import Rows
 from longtail.kernels.top_n import Ranked, top_sums
 from longtail.lake.arrays import Arrays, read_arrays, write_arrays
 from longtail.models.base import Facts, Model
 from longtail.models.recent import newer_share, time_marks
+from longtail.times import DAY
 
 HALF_LIFE_SHARES = {"short": 0.008, "medium": 0.03, "long": 0.12}
 """An event counts half once this share of all ratings is newer."""
@@ -105,7 +107,7 @@ class Activity(Model):
         if not self.ratings.has_time:
             return np.zeros(len(times))
         now = self.plan.past_night.time if self.plan.past_night else self.summary["now"]
-        return np.asarray(np.maximum(now - times, 0) / self.summary["repeat_gap"])
+        return days_until(now, times) * DAY / self.summary["repeat_gap"]
 
     def pair_totals(self, users: Users, weights: np.ndarray | None) -> np.ndarray:
         """Add up a weight per entry of `users.events` to a total per entry of `users.rows`."""

@@ -17,12 +17,15 @@ import numpy as np
 
 from longtail.compute.cluster import Cluster
 from longtail.dataset.nights import Day, PastNight, days_of, next_visits, ratings_until, users_until
+from longtail.dataset.popularity import most_unproven
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.splits import sample_users
 from longtail.dataset.timeline import newest_time
 from longtail.dataset.users import Users
+from longtail.kernels.hashing import uniforms
 from longtail.kernels.sparse import Rows
 from longtail.lake.arrays import read_arrays, write_arrays
+from longtail.lake.location import Location
 from longtail.models.base import Facts, Fitted, Plan
 from longtail.models.blend.examples import Examples
 from longtail.models.blend.pulse import ALL_TIME, HALF_LIVES, Pulse
@@ -35,6 +38,7 @@ _FEWEST_NIGHTS, _MOST_NIGHTS = 14, 56
 _MOST_EXAMPLES = 12_000
 # A visit is an example only if it had a hit among the candidates, so this many are tried for each.
 _TRIES = 4
+_NEWCOMERS_BY_CHANCE, _THINNING_SEED = 3, 11 << 40
 # In thin traffic, a night is judged by as many of the following days as bring this many visits.
 _FEWEST_VISITS = 25
 # An example keeps its hits and a sample of the other candidates, which makes it small enough to store.
@@ -67,6 +71,11 @@ class Lessons(Fitted):
         return type(self), (self.ratings, self.plan, self.settings)
 
     @property
+    def folder(self) -> Location:
+        """They take much room, so they stay with the models only if another night can build on them."""
+        return super().folder if self.plan.has_next_night else self.ratings.scratch / self.path
+
+    @property
     def summary(self) -> LessonFacts:
         return cast(LessonFacts, self.facts)
 
@@ -88,17 +97,14 @@ class Lessons(Fitted):
         return () if self._last_nights(cluster) else self._first_stages(cluster).members
 
     def fit(self, cluster: Cluster) -> LessonFacts:
+        now = newest_time(cluster, self.ratings)
         if earlier := self._last_nights(cluster):
-            maturing, now = earlier.summary["maturing"], newest_time(cluster, self.ratings)
             latest = cluster.map("Judging last night", partial(self._of_last_night, earlier), [now])
-            parts = [*latest, *earlier.examples().items()]
-        else:
-            first, times = self._first_stages(cluster), self._cut_times(cluster)
-            maturing, now = first.maturing, newest_time(cluster, self.ratings)
-            nights = list(enumerate(times[1:]))[::-1]
-            parts = cluster.map("Judging past nights", partial(self._of_past_night, first), nights)
-        assert maturing
-        return {**self._store(parts), "setup": self._planned.setup, "maturing": maturing, "now": now}
+            return self._store([*latest, *earlier.examples().items()], earlier.summary["maturing"], now)
+        first, nights = self._first_stages(cluster), list(enumerate(self._cut_times(cluster)[1:]))
+        assert first.maturing
+        parts = cluster.map("Judging past nights", partial(self._of_past_night, first), nights[::-1])
+        return self._store(parts, first.maturing, now)
 
     def examples(self) -> dict[int, Examples]:
         """Return the examples of each night, by the time up to which it was judged, the latest first."""
@@ -108,14 +114,20 @@ class Lessons(Fitted):
         nights = self.summary["nights"][::-1]
         return {night: everything.take(slice(*rows)) for night, rows in zip(nights, bounds, strict=True)}
 
-    def _store(self, parts: list[tuple[int, Examples]]) -> Any:
+    def _store(self, parts: list[tuple[int, Examples]], maturing: str, now: int) -> LessonFacts:
         """Store the latest nights that fit, and return the facts about them."""
         counts = np.array([len(examples) for _, examples in parts])
         is_kept = (counts > 0) & (np.cumsum(counts) - counts < self._most_examples)
         kept = [part for part, flag in zip(parts, is_kept, strict=True) if flag]
         everything = Examples.stack([examples for _, examples in kept or parts[:1]])
         write_arrays(self.folder / "examples.arrow", **everything.to_arrays(), counts=counts[is_kept])
-        return {"features": everything.names, "nights": [night for night, _ in kept[::-1]]}
+        return {
+            "setup": self._planned.setup,
+            "maturing": maturing,
+            "features": everything.names,
+            "nights": [night for night, _ in kept[::-1]],
+            "now": now,
+        }
 
     @cached_property
     def _planned(self) -> Stages:
@@ -149,10 +161,7 @@ class Lessons(Fitted):
 
     def _cut_times(self, cluster: Cluster) -> list[int]:
         """Return the times of a first night's past nights, and then that of the newest event."""
-        file = self.ratings.scratch / f"nights-{self._most_examples}.json"
-        if not file.is_file():
-            file.write_json(cut_times(days_of(cluster, self._sample(cluster)), self._most_examples))
-        return cast(list[int], file.read_json())
+        return cut_times(days_of(cluster, self._sample(cluster)), self._most_examples)
 
     def _first_stages(self, cluster: Cluster) -> Stages:
         """Return the stages of the earliest past night, whose fitted models stand in on the later ones."""
@@ -177,7 +186,8 @@ class Lessons(Fitted):
         return until, self._of_visits(stages, visits, wanted, until)
 
     def _of_visits(self, stages: Stages, visits: list[_Visits], wanted: int, until: int) -> Examples:
-        allowed = Pulse(stages.ratings, stages.plan).counts[ALL_TIME] > 0
+        pulse = Pulse(stages.ratings, stages.plan)
+        allowed, visits = pulse.counts[ALL_TIME] > 0, _without_pushes(visits, pulse)
         newcomers = sum(int((users.liked.lengths == 0).sum()) for users, _, _ in visits)
         lacks_newcomers = newcomers * _FEWEST_NIGHTS < FEWEST_NEWCOMERS
         teacher = Teacher(stages, allowed, self.settings.candidates, lacks_newcomers, _PLACES, until % 2**31)
@@ -187,6 +197,22 @@ class Lessons(Fitted):
             if sum(map(len, parts)) >= wanted:
                 break
         return Examples.stack(parts).take(slice(wanted))
+
+
+def _without_pushes(visits: list[_Visits], pulse: Pulse) -> list[_Visits]:
+    """Thin out the newcomers who all took an item that returning users did not, as popularity does."""
+    counts = np.zeros((2, pulse.ratings.item_count))
+    for users, _, hits in visits:
+        np.add.at(counts, (hits.spread(users.rows.lengths > 0).astype(int), hits.indices), 1)
+    by_newcomers, by_others = counts
+    most = np.maximum(most_unproven(by_others, *pulse.unproven_and_proven), _NEWCOMERS_BY_CHANCE)
+    kept_share = most / np.maximum(by_newcomers, 1)
+    thinned = []
+    for users, keys, hits in visits:
+        is_surplus = hits.spread(uniforms(keys, _THINNING_SEED)) >= kept_share[hits.indices]
+        rows = np.flatnonzero((users.rows.lengths > 0) | (hits.sums(is_surplus) == 0))
+        thinned.append((users.take(rows), keys[rows], hits.take(rows)))
+    return thinned
 
 
 def _as_known_to(earlier: Ratings, visits: Iterable[tuple[Users, Rows]]) -> Iterator[_Visits]:

@@ -7,6 +7,8 @@ import numpy as np
 
 from longtail.dataset.popularity import fade
 from longtail.dataset.ratings import Ratings
+from longtail.dataset.stored import StoredRatings
+from longtail.dataset.timeline import days_until
 from longtail.dataset.users import Users
 from longtail.kernels.peers import peer_votes
 from longtail.kernels.sparse import Rows, pointers
@@ -114,7 +116,7 @@ class Peers:
         return np.divide(sums, expected, out=np.ones(lists.shape), where=expected > 1e-30)
 
 
-def like_strengths(ratings: Ratings, rows: Rows) -> np.ndarray:
+def like_strengths(ratings: StoredRatings, rows: Rows) -> np.ndarray:
     """Amounts are left out, since one bulk order would outweigh all else."""
     return ratings.feedback.strength(rows.values) if ratings.feedback.explicit else np.ones(len(rows.values))
 
@@ -127,4 +129,4 @@ def latest_times(users: Users) -> np.ndarray:
 
 
 def _days_before_latest(users: Users) -> np.ndarray:
-    return np.asarray((users.rows.spread(latest_times(users)) - users.times) / DAY)
+    return days_until(users.rows.spread(latest_times(users)), users.times)

@@ -12,14 +12,13 @@ import numpy as np
 from longtail.compute.cluster import Cluster, Sums
 from longtail.dataset.popularity import Tally, Votes, fade
 from longtail.dataset.ratings import Ratings
-from longtail.dataset.timeline import newest_time
+from longtail.dataset.timeline import day_numbers, days_until, newest_time
 from longtail.kernels.sorting import places_from_end
 from longtail.lake.arrays import Arrays, read_arrays, write_arrays
 from longtail.lake.location import Location
 from longtail.models.base import Facts, Fitted, Plan
 from longtail.models.blend.activity import Activity
 from longtail.models.ordered import OrderedModel
-from longtail.times import DAY
 
 HALF_LIVES = {"4 hours": 1 / 6, "12 hours": 0.5, "2 days": 2, "a week": 7, "a month": 30, "4 months": 120}
 """Each is in days."""
@@ -79,12 +78,12 @@ class Pulse(OrderedModel):
         # The ranker learns from a sample of this size, and a count must mean to it what it meant there.
         scale = min(self.plan.split.max_ratings / max(self.ratings.count, 1), 1)
         for number, time in enumerate(times):
-            ages, is_known = np.maximum(time - times, 0) / DAY, times <= time
+            ages, is_known = days_until(time, times), times <= time
             counts = {
                 name: tally.combined(is_known * fade(ages, _half_life_of(name)) * scale).astype(np.float32)
                 for name, tally in sums.items()
             }
-            age = (np.maximum(time - first_seen, 0) / DAY).astype(np.float32)
+            age = days_until(time, first_seen).astype(np.float32)
             write_arrays(self.folder / f"{number}.arrow", **counts, age=age)
         return {"times": times.tolist()}
 
@@ -94,7 +93,7 @@ class Pulse(OrderedModel):
         votes, guests = Votes.of_events(self.ratings, events), Votes.of_guests(self.ratings, block)
         is_first = np.zeros(len(events.items), bool)
         is_first[events.pair_starts()[:-1]] = True
-        is_daily = is_first | (np.diff(events.times // DAY, prepend=0) != 0)
+        is_daily = is_first | (np.diff(day_numbers(events.times), prepend=0) != 0)
         later = places_from_end(events.indptr, events.times, events.items.astype(float))
         experience = np.log(events.rows.spread(np.diff(events.indptr)) - later)
         sums = self._tallies(times, votes, is_daily, experience)
@@ -120,7 +119,7 @@ class Pulse(OrderedModel):
         self, times: np.ndarray, votes: Votes, is_counted: np.ndarray, experience: np.ndarray | None
     ) -> dict[str, Tally]:
         periods = _periods(times, votes)
-        ages = np.maximum(times[periods] - votes.times, 0) / DAY
+        ages = days_until(times[periods], votes.times)
         weights = is_counted * (votes.strengths if self.ratings.feedback.explicit else 1.0)
         tallies = {ALL_TIME: votes.tally(weights, periods, len(times))}
         for span, days in HALF_LIVES.items():
@@ -150,6 +149,12 @@ class Pulse(OrderedModel):
         audience, experience              its proven votes of late, and their sum of log(the voter's events)
         """
         return read_arrays(self.folder / f"{self._number}.arrow")
+
+    @property
+    def unproven_and_proven(self) -> tuple[float, float]:
+        """Return the totals of the two sorts of vote that have counted of late."""
+        proven = float(self.counts["audience"].sum())
+        return max(float(self.counts[_AUDIENCE_SPAN].sum()) - proven, 0), proven
 
     @property
     def kinds(self) -> list[str]:

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from longtail.dataset.timeline import day_numbers
 from longtail.dataset.users import Users
 from longtail.kernels.sparse import Rows, pointers
 from longtail.times import DAY
@@ -14,11 +15,10 @@ class Visits:
 
     def __init__(self, users: Users) -> None:
         self.users, self.events = users, users.events_by_item
-        self._starts, self._day = self.events.pair_starts(), self.events.times // DAY
-        earliest = self._day.min(initial=0)
-        keys = (self.events.rows.owners().astype(np.int64) << 32) + (self._day - earliest)
+        self._starts, self._day = self.events.pair_starts(), day_numbers(self.events.times)
+        keys = (self.events.rows.owners().astype(np.int64) << 32) + self._day
         visits, self._visit = np.unique(keys, return_inverse=True)
-        days = (visits & 0xFFFFFFFF) + earliest
+        days = visits & 0xFFFFFFFF
         indptr = pointers(np.bincount(visits >> 32, minlength=len(users)))
         self.days = Rows(indptr, days.astype(np.int32), np.ones(len(days), np.float32))
         """Each user has a row of the days of their visits."""

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from longtail.dataset.popularity import fade
+from longtail.dataset.timeline import days_until
 from longtail.models.base import Fitted
 from longtail.models.blend.candidates import Candidates
 from longtail.models.blend.features.base import Columns, FeatureGroup, bent
@@ -13,7 +14,6 @@ from longtail.models.blend.peers import Horizon, Panel, Peers, latest_times
 from longtail.models.blend.pulse import ALL_TIME, HALF_LIVES, Pulse
 from longtail.models.blend.shape import learns_from_nights
 from longtail.models.blend.visits import Visits
-from longtail.times import DAY
 
 # Each share is shrunk towards that of all items, as if it rested on this many more cases.
 _PRIOR_CASES = 5
@@ -41,7 +41,7 @@ class TimedGroup(FeatureGroup):
         return [self.pulse]
 
     def days_since(self, times: np.ndarray) -> np.ndarray:
-        return np.asarray(np.maximum(self.pulse.now - times, 0) / DAY)
+        return days_until(self.pulse.now, times)
 
 
 class Calendar(TimedGroup):
