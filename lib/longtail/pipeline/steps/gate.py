@@ -31,6 +31,7 @@ from longtail.pipeline.model_review import review_model, wanted_model
 from longtail.pipeline.outcomes import measure_outcomes
 from longtail.pipeline.previous import Previous
 from longtail.pipeline.tolerance import tolerating
+from longtail.pipeline.unchanged import sizes_of_copies
 from longtail.report.page import write_report
 
 _RESULTS = (IngestResult, SimilaritiesResult, TrainResult, EvaluateResult, RecommendResult)
@@ -59,6 +60,15 @@ def _decide(context: Context) -> GateDecision:
         for audit in run.audit.audits
         for finding in audit.checks
     ]
+    if (source := context.reused("lists")) and source == context.previous_run:
+        return GateDecision(
+            accepted=True,
+            forced=run.audit.forced,
+            compared_with=source.name,
+            checks=tuple(audited),
+            sizes=sizes_of_copies(source.decision),
+            held=held_lines(context.lake),
+        )
     # The model comes first, since another one makes the lists again.
     of_models, wanted = review_model(context, previous), wanted_model(context)
     reviews = [review_list(context, output, previous) for output in outputs_of(run)]
