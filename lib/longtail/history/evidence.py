@@ -22,7 +22,17 @@ from longtail.history.ledger import Cause, Ledger
 from longtail.history.overlaps import FEW_ROWS, HANDFUL, Comparison, Overlap
 from longtail.history.pairing import Restatement, Understanding
 from longtail.history.periods import logged_period, oldest_kept, restated_period
-from longtail.history.rows import ALWAYS, NEVER, OUTDATED, RETURNING, Newcomer, Period, Rows, equal_rows
+from longtail.history.rows import (
+    ALWAYS,
+    EARLIEST,
+    NEVER,
+    OUTDATED,
+    RETURNING,
+    Newcomer,
+    Period,
+    Rows,
+    equal_rows,
+)
 
 _NO_FAULT_OF_ROWS = (Cause.DOUBT, Cause.REPLACED, Cause.CORRECTED)
 
@@ -87,17 +97,20 @@ def _judge(comparison: Comparison, overlap: Overlap, circumstances: Circumstance
 
 def _weigh(comparison: Comparison, overlap: Overlap) -> _Verdict:
     new, earlier, times = comparison.new, overlap.earlier, comparison.rows.time
-    is_namesake, repeated = look_alike(earlier.name, new.name), len(overlap.repeated)
+    is_namesake = look_alike(earlier.name, new.name)
     if overlap.is_conjecture and not (is_namesake or earlier.shape == new.shape):
         return _Verdict()
     own, period = comparison.own_times(overlap), restated_period(comparison, overlap)
     # The period was fitted to the repeated rows. The verdict must hold for the bulk of the delivery.
     bulk = _bulk(own, 0.1)
-    span = Period(min(period.start, bulk.start), max(period.end, bulk.end))
+    # A row that is dated by its day has the day's first moment, and may stand for any later one.
+    earliest = max(bulk.start - overlap.likeness.resolution + 1, EARLIEST)
+    span = Period(min(period.start, earliest), max(period.end, bulk.end))
+    repeated = int(span.holds(times[overlap.repeated]).sum())
     lacking = overlap.lacking[span.holds(times[overlap.lacking])]
     is_beside = _bulk(times[np.concatenate([overlap.repeated, overlap.lacking])], 0).holds(own)
     unique = comparison.newcomer.is_unique(comparison.rows, overlap.repeated)
-    is_sure = not overlap.is_conjecture and 2 * unique.sum() > repeated
+    is_sure = not overlap.is_conjecture and 2 * unique.sum() > len(unique)
 
     if repeated <= len(lacking):
         # It is in doubt only if it is itself made mostly of those rows, as a filtered copy is.
@@ -107,7 +120,7 @@ def _weigh(comparison: Comparison, overlap: Overlap) -> _Verdict:
             is_doubtful = 2 * repeated > is_beside.sum() and (
                 is_namesake or not _brings_nothing_new(comparison)
             )
-        doubt = f"it repeats only {repeated / (repeated + len(lacking)):.0%} of the rows of that period"
+        doubt = f"it repeats only {repeated / max(repeated + len(lacking), 1):.0%} of the rows of that period"
         return _Verdict(span, doubt) if is_doubtful and repeated >= FEW_ROWS else _Verdict()
     if not is_sure and repeated < HANDFUL and 2 * comparison.is_known[is_beside].sum() <= is_beside.sum():
         return _Verdict()

@@ -22,7 +22,7 @@ def settle_feedback(ledger: Ledger, new: Sequence[Delivery], settings: InputSett
         _check_kind(ledger.feedback, new, "feedback" in stated_before)
         return ledger.feedback
     kept = [] if settings.history == "replace" and new else [*accepted, *ledger.in_state("waiting")]
-    files = [file for one in (*kept, *new) for file in one.files if file.tallies]
+    files = [file for delivery in (*kept, *new) for file in delivery.files if file.tallies]
     if not files:
         return ledger.feedback or Feedback("implicit", 1.0, 1.0)
     evidence = [Evidence(file.name, file.meaning, file.tallies) for file in files]  # type: ignore[arg-type]
@@ -34,7 +34,7 @@ def settle_feedback(ledger: Ledger, new: Sequence[Delivery], settings: InputSett
 
 
 def _check_kind(feedback: Feedback, new: Sequence[Delivery], is_stated: bool) -> None:
-    for file in (file for one in new for file in one.files if file.tallies):
+    for file in (file for delivery in new for file in delivery.files if file.tallies):
         if feedback.explicit and file.meaning == "presence":
             raise InputError(
                 f"{file.name}: has no ratings column, but the lake holds ratings; set input.value_column"

@@ -114,7 +114,8 @@ class Comparison:
         is_equal = copies < count_in(rows.content[earlier], rows.content[self.own])
 
         numbers, starts = np.unique(vouchers, return_index=True)
-        deliveries = {number: self.ledger[number or self.outdates] for number in numbers.tolist()}
+        stand_in = {OUTDATED: self.outdates} if self.outdates else {}
+        deliveries = {number: self.ledger[stand_in.get(number, number)] for number in numbers.tolist()}
         likenesses = {number: self._likeness(delivery) for number, delivery in deliveries.items()}
         is_alike, unknown = np.zeros(len(earlier), bool), self.own[~self.is_known]
         for likeness in set(likenesses.values()):

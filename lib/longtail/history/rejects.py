@@ -108,16 +108,23 @@ def write_rejects(
     earlier: EarlierRejects | None = None,
 ) -> int:
     """Write these deliveries' rejected rows as at least one Parquet file, and return their count."""
-    revised = {one.revises for one in deliveries}
+    revised = {delivery.revises for delivery in deliveries}
     # A later version of a file has rejected the same unreadable rows again, or has mended them.
-    current = [one.model_copy(update={"rejects": []}) if one.number in revised else one for one in deliveries]
-    chosen = {f"part-{one.number:05}.parquet": one for one in current if _work(one, feedback)}
+    current = [
+        delivery.model_copy(update={"rejects": []}) if delivery.number in revised else delivery
+        for delivery in deliveries
+    ]
+    chosen = {
+        f"part-{delivery.number:05}.parquet": delivery for delivery in current if _work(delivery, feedback)
+    }
     destination.delete()
     if not chosen:
         (destination / "part-00000.parquet").write_table(_SCHEMA.empty_table())
     rows = 0
-    if earlier and set(earlier.deliveries) <= {one.number for one in deliveries}:
-        revised_since = {one.revises for one in deliveries if one.number not in earlier.deliveries}
+    if earlier and set(earlier.deliveries) <= {delivery.number for delivery in deliveries}:
+        revised_since = {
+            delivery.revises for delivery in deliveries if delivery.number not in earlier.deliveries
+        }
         for file in earlier.folder.children():
             if file.name in chosen and chosen[file.name].number not in revised_since:
                 file.copy_to(destination / file.name)
@@ -129,5 +136,5 @@ def write_rejects(
         (destination / job[0]).write_table(rejects)
         return len(rejects)
 
-    sizes = [_work(one, feedback) for one in chosen.values()]
+    sizes = [_work(delivery, feedback) for delivery in chosen.values()]
     return rows + sum(spread(cluster, "Writing rejects", write, list(chosen.items()), sizes))

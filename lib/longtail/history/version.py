@@ -56,12 +56,12 @@ class HistoryVersion(BaseModel, frozen=True):
         settings: HistorySettings,
     ) -> HistoryVersion:
         assert ledger.feedback
-        visible = [one for one in deliveries if one.is_visible(until)]
-        newest, end = max((one.last for one in visible), default=NO_TIME), end_of(until)
+        visible = [delivery for delivery in deliveries if delivery.is_visible(until)]
+        newest, end = max((delivery.last for delivery in visible), default=NO_TIME), end_of(until)
         since = None
         if settings.window_days and newest != NO_TIME:
             since = (min(newest, end or newest) // DAY + 1 - settings.window_days) * DAY
-        numbers = tuple(one.number for one in visible)
+        numbers = tuple(delivery.number for delivery in visible)
         draft = cls(
             deliveries=numbers,
             until=until,
@@ -88,12 +88,14 @@ class HistoryVersion(BaseModel, frozen=True):
         """Return the parts in view. Among ratings without a time, that of the later part wins."""
         live, end = replay(folder, ledger, (ledger[number] for number in self.deliveries)), end_of(self.until)
         days, latest = {}, date.min
-        for one in ledger.deliveries:
-            latest = max(latest, one.day or latest)
-            days[one.number] = one.day or latest
+        for delivery in ledger.deliveries:
+            latest = max(latest, delivery.day or latest)
+            days[delivery.number] = delivery.day or latest
         views = []
         for part in (
-            p for one in sorted(ledger.deliveries, key=lambda one: days[one.number]) for p in one.parts
+            p
+            for delivery in sorted(ledger.deliveries, key=lambda delivery: days[delivery.number])
+            for p in delivery.parts
         ):
             since = self.since if self.since and part.timed and part.first < self.since else None
             until = end if end and part.last > end else None
