@@ -156,7 +156,7 @@ def test_sample_users_show_history_list_and_reasons_by_title(page, run):
         assert card.locator(".history bdi").all_inner_texts() == titles(row["item_id"] for row in history)
         assert any(row["because"] for row in listed)
         assert card.locator(".list tbody bdi").all_inner_texts() == titles(
-            item for row in listed for item in (row["item_id"], *row["because"])
+            item for row in listed for item in (row["item_id"], *row["because"][:1])
         )
 
 

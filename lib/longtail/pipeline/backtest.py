@@ -65,6 +65,9 @@ def _replay(
         command, day=day.night, replay=Replay(config, hindsight.known_items(day), hindsight.users)
     )
     lake = Lake.at(command.out)
+    if lake.current():
+        # The first night has read all the sources, and each delivery waits in the ledger for its day.
+        command = replace(command, ratings=[])
     try:
         with _quietly():
             troubles = [alert.message for alert in execute("run", command, cluster).alerts]

@@ -6,7 +6,7 @@ from itertools import groupby, islice
 from longtail.outputs.lookup import Lookup, Row
 from longtail.outputs.output import Output, outputs_of
 
-_USERS, _OTHER_LISTS, _ITEMS, _REASONS = 3, 2, 10, 3
+_USERS, _OTHER_LISTS, _ITEMS, _REASONS = 3, 2, 10, 1
 _TITLE_CHARACTERS = 120
 _ROWS_READ, _ITEMS_TRIED = 1000, 10
 

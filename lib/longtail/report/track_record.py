@@ -15,6 +15,10 @@ class TrackRecord:
     recent: ListScore
     """The last POOLED_NIGHTS together."""
 
+    @property
+    def is_charted(self) -> bool:
+        return len(self.by_night) > 1
+
 
 def track_records(nights: Sequence[NightOutcomes]) -> dict[str, TrackRecord]:
     """Return the lists that were scored lately."""
