@@ -14,9 +14,9 @@ from longtail.dataset.item_features import ItemFeatures
 from longtail.dataset.scatter import RowSource
 from longtail.dataset.splits import HELD
 from longtail.feedback import Feedback
-from longtail.kernels.merge import NO_TIME
 from longtail.lake.location import Location
 from longtail.models.base import fit_models
+from longtail.times import NO_TIME
 from tests.kernels.dense import dense_of
 
 STARS, COUNTS = Feedback("explicit", 1.0, 5.0), Feedback("implicit", 1.0, 5.0)

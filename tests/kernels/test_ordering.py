@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from longtail.kernels.hashing import hash_ids, normal_rows, pair_uniforms, uniforms
-from longtail.kernels.merge import NO_TIME, merge_repeats
+from longtail.kernels.merge import merge_repeats
 from longtail.kernels.sorting import places_from_end
 from longtail.kernels.sparse import pointers
+from longtail.times import NO_TIME
 from tests.kernels.dense import seeds
 
 

@@ -24,10 +24,10 @@ from pydantic import TypeAdapter
 from longtail.dataset.events import Events
 from longtail.dataset.shards import Shards, rows_of
 from longtail.feedback import Feedback
-from longtail.kernels.merge import NO_TIME
 from longtail.kernels.sparse import Rows
 from longtail.lake.arrays import Arrays, read_arrays
 from longtail.lake.location import Location
+from longtail.times import NO_TIME
 
 Side = Literal["user", "item"]
 

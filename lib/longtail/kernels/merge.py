@@ -3,8 +3,7 @@
 import numpy as np
 
 from longtail.kernels.compiled import kernel
-
-NO_TIME = np.iinfo(np.int64).min
+from longtail.times import NO_TIME
 
 
 @kernel

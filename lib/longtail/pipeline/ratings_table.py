@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from longtail.compute.cluster import Sums
 from longtail.dataset.ratings import Ratings
-from longtail.kernels.merge import NO_TIME
 from longtail.lake.location import Location
 from longtail.lake.results import IngestResult
 from longtail.lake.runs import Lake
 from longtail.outputs.tables import named
 from longtail.pipeline.context import Context
+from longtail.times import NO_TIME
 
 _HISTOGRAM_BINS = 201
 _IDENTITY = ".identity"
