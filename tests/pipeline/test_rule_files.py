@@ -38,6 +38,10 @@ BROKEN = {
         "only 0 of",
     ),
     "a lost column": (lambda: write_csv("items.csv", [(i, i) for i in ITEMS], "item,title"), "available"),
+    "blank stock": (
+        lambda: write_csv("items.csv", [(i, i, "") for i in ITEMS], "item,title,available"),
+        "the column 'available'",
+    ),
     "no items file": (lambda: Path("items.csv").unlink(), "items.csv"),
     "no blocks": (lambda: Path("blocked.txt").write_text(""), "0 items are blocked against 2"),
     "no block list": (lambda: Path("blocked.txt").unlink(), "blocked.txt"),
