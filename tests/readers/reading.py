@@ -5,11 +5,13 @@ import math
 import re
 import shlex
 import zipfile
+from datetime import datetime
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import xlsxwriter
+import xlwt
 
 from longtail.arrays import compacted
 from longtail.compute.cluster import Cluster
@@ -59,6 +61,35 @@ def workbook(sheets):
             for number, row in enumerate(rows):
                 sheet.write_row(number, 0, row)
     return content.getvalue()
+
+
+def old_workbook(rows):
+    content, book = io.BytesIO(), xlwt.Workbook()
+    sheet, dated = book.add_sheet("Data"), xlwt.easyxf(num_format_str="yyyy-mm-dd hh:mm")
+    for number, row in enumerate(rows):
+        for column, cell in enumerate(row):
+            sheet.write(number, column, cell, *[dated] * isinstance(cell, datetime))
+    book.save(content)
+    return content.getvalue()
+
+
+def open_document(rows):
+    def cell(value):
+        if isinstance(value, datetime):
+            return f'<table:table-cell office:value-type="date" office:date-value="{value.isoformat()}"/>'
+        kind, key = ("string", "string-value") if isinstance(value, str) else ("float", "value")
+        return f'<table:table-cell office:value-type="{kind}" office:{key}="{value}"/>'
+
+    space = "urn:oasis:names:tc:opendocument:xmlns"
+    lines = "".join(f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in rows)
+    content = (
+        f'<office:document-content xmlns:office="{space}:office:1.0" xmlns:table="{space}:table:1.0">'
+        f'<office:body><office:spreadsheet><table:table table:name="Data">{lines}</table:table>'
+        "</office:spreadsheet></office:body></office:document-content>"
+    )
+    manifest = f'<manifest:manifest xmlns:manifest="{space}:manifest:1.0"/>'
+    kind = "application/vnd.oasis.opendocument.spreadsheet"
+    return zipped({"mimetype": kind, "META-INF/manifest.xml": manifest, "content.xml": content})
 
 
 def advice_of(refusal):

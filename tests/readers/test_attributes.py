@@ -54,6 +54,11 @@ def test_variants_get_the_cells_of_their_product():
     assert (len(products), products["title"][1].as_py()) == (6, "Birch Ring")
 
 
+def test_prices_with_a_currency_code(write):
+    feed = read_catalog(write("id,title,price\n1,Mug,14.50 USD\n2,Cup,9.00 USD\n"), ItemsSettings())
+    assert item_prices(feed, ItemsSettings()).tolist() == [14.5, 9]
+
+
 def test_five_or_more_is_five(caplog):
     users = read_users(str(CASES / "five-plus.csv"), UsersSettings())
     sizes = user_features(users, UsersSettings()).matrix.toarray()[:, 0]

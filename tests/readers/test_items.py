@@ -83,7 +83,7 @@ def test_ids_with_points_need_the_setting(items):
         (CSV + "7,Other,Comedy\n", "'7' has rows that differ in 'title'"),
         (CSV + "8,Good, Bad,Western\n", "row 5: expected 3 fields, found 4"),
         (CSV + ",Nameless,Drama\n", "row 5 has no id"),
-        ("colour,size\nred,4\nblue,5\n", "items.id_column"),
+        ("colour,size\nred,4\nblue,5\n", "items.id_column='colour'"),
     ],
 )
 def test_a_doubtful_items_file_is_refused(items, content, cause):

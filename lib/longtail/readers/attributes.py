@@ -19,17 +19,8 @@ from longtail.readers.settings import AttributesSettings, ItemsSettings
 _log = logging.getLogger(__name__)
 TRUE = ("true", "t", "yes", "y", "1", "1.0", "1,0", "in stock", "in_stock", "instock", "available")
 FALSE = (
-    "false",
-    "f",
-    "no",
-    "n",
-    "0",
-    "0.0",
-    "0,0",
-    "out of stock",
-    "out_of_stock",
-    "outofstock",
-    "unavailable",
+    *("false", "f", "no", "n", "0", "0.0", "0,0"),
+    *("out of stock", "out_of_stock", "outofstock", "unavailable"),
 )
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _DATE = r"^(?:(\d{4})[-/.]\d\d?[-/.]\d\d?(?:\D.*)?|\d\d?[-/. ]\w{1,3}[-/. ](\d{4}))$"
@@ -125,7 +116,8 @@ def column_flags(
 def cell_numbers(text: pa.Array, decimal: str | None = None) -> np.ndarray:
     """Return NaN for no number. A price counts without its currency, `5+` as 5, and a date as its year."""
     encoded = text.fill_null("").dictionary_encode()
-    bare = pc.utf8_trim(encoded.dictionary, " $€£¥%+\u00a0")
+    bare = pc.replace_substring_regex(encoded.dictionary, r"\p{Sc}|\s[A-Z]{3}$", "")
+    bare = pc.utf8_trim(bare, " %+\u00a0")
     numbers = parse_numbers(pc.replace_substring_regex(bare, _DATE, r"\1\2"), decimal)
     return np.asarray(numbers[to_numpy(encoded.indices)])
 

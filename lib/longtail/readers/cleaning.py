@@ -104,7 +104,7 @@ def _clean_long(layout: Long, batch: Batch, ends_file: bool) -> Cleaned:
         users = encode_ids(pc.if_else(ids_matching(users, "^$"), sessions, as_text(users)))
     times = parse_times(raw["time"], layout.time_patterns) if "time" in raw else np.full(count, NO_TIME)
     if "clock" in raw:
-        times = with_clock(times, raw["clock"])
+        times = with_clock(times, raw["clock"], layout.clock_digits)
     events = {"user_id": users, "item_id": items, "value": np.ones(count, np.float32), "timestamp": times}
     no_item, no_value, faults = ids_matching(items, "^$"), np.ones(count, bool), _id_faults(users, items)
     ignored = np.zeros(count, bool)

@@ -131,7 +131,9 @@ def _read(table: Table, settings: AttributesSettings, kind: Kind) -> Iterator[pa
     patterns = (f"{kind}(?:id)?", "id", *_IDS[kind]) if names.plain(header[0]) == "id" else _IDS[kind]
     key = _column(header, settings.id_column, patterns, -1, f"{kind}s.id_column")
     if key is None and header[0]:
-        raise InputError(f"found no id column among {names.listed(header)}; set {kind}s.id_column")
+        firsts = [row[0] for row in table.sample()]
+        advice = f"={header[0]!r}, or to another" if len(set(firsts)) == len(firsts) else ""
+        raise InputError(f"found no id column among {names.listed(header)}; set {kind}s.id_column{advice}")
     key = key or 0
     chosen: dict[str, int | None] = {f"{kind}_id": key}
     if isinstance(settings, ItemsSettings):

@@ -6,7 +6,6 @@ from longtail.feedback import Feedback
 from longtail.readers.formats.listing import Listing
 from longtail.readers.infer.layout import Layout, Wide
 from longtail.readers.infer.roles import ROLES
-from longtail.readers.infer.times import SPREADSHEET_DAYS
 from longtail.readers.settings import InputSettings
 
 _BY_POSITION = {"presence": "-", "events": "event", "likes": "liked", "counts": "count", "ratings": "rating"}
@@ -32,7 +31,8 @@ def _of_layout(layout: Layout, stated: InputSettings) -> dict[str, object]:
         shape = "users_by_items" if layout.users_in_rows else "items_by_users"
         return {"layout": shape, "header": any(header), "row_labels": layout.row_labels}
     if isinstance(layout.table, Listing):
-        return {"layout": "user_lists" if "user" in layout.roles else "baskets"}
+        shape = "user_lists" if "user" in layout.roles else "baskets"
+        return {"layout": shape, "header": layout.table.skip > 0}
     pins: dict[str, object] = {}
     if not any(header):
         value = _BY_POSITION.get(layout.rule.meaning, "value")
@@ -43,8 +43,10 @@ def _of_layout(layout: Layout, stated: InputSettings) -> dict[str, object]:
         absent = dict.fromkeys(("user", "value", "time", "order"), "none")
         names = absent | {role: header[column] for role, column in layout.roles.items()}
         pins |= {f"{role}_column": names[role] for role in ROLES if role in names}
-    if layout.time_patterns and layout.time_patterns != (SPREADSHEET_DAYS,):
+    if layout.time_patterns:
         pins["time_format"] = layout.time_patterns[0]
+    if layout.clock_digits:
+        pins["clock_digits"] = layout.clock_digits
     if "order" in layout.roles:
         pins["order_ids"] = "reused" if layout.reuses_order_ids else "unique"
     if layout.item_separator:

@@ -19,6 +19,7 @@ class Reading(BaseModel, frozen=True):
     """These columns had values, and no role."""
     meaning: Meaning | None = None
     time_patterns: tuple[str, ...] = ()
+    clock_digits: int = 0
     reuses_order_ids: bool | None = None
     item_separator: str | None = None
 

@@ -1,5 +1,6 @@
 """These settings say how the ratings, the items file and the users file are read."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -75,6 +76,8 @@ class InputSettings(FileSettings):
     """The column of timestamps, or `none`. Unset: found by its name."""
     clock_column: str | None = None
     """The column of times of day beside a column of dates, or `none`. Unset: found by its name."""
+    clock_digits: Annotated[Literal[2, 4, 6], BeforeValidator(int)] | None = None
+    """For times of day without colons: 2 for `HH`, 4 for `HHMM`, 6 for `HHMMSS`. Unset: worked out."""
     quantity_column: str | None = None
     """The column of quantities beside event names, or `none`. Unset: found by its name."""
     order_column: str | None = None
@@ -98,7 +101,7 @@ class InputSettings(FileSettings):
     ] = None
     """More user ids that mean a guest, such as `0,anonymous`. Blank, `NULL` and `\\N` always do."""
     time_format: str | None = None
-    """A strptime pattern such as `%d/%m/%Y %H:%M`, for times that are neither ISO nor counted from 1970."""
+    """A strptime pattern such as `%d/%m/%Y %H:%M`, or `day numbers`. ISO and counts from 1970 need none."""
     feedback: Literal["explicit", "implicit"] | None = None
     """`explicit` for ratings and likes, `implicit` for counts and events. Unset: worked out from the data."""
     scale: Annotated[tuple[float, float], BeforeValidator(_numbers), AfterValidator(_rising)] | None = None
@@ -123,6 +126,10 @@ class InputSettings(FileSettings):
     history: Literal["keep", "append", "merge", "replace"] = "keep"
     """`keep`: new files join the history. `replace`: only those named now count. For rows without times,
     `append` says that each file holds only new events, and `merge` that equal rows count once."""
+
+    def with_choice(self, choice: Mapping[str, str]) -> "InputSettings":
+        """Return these settings with some more, which are written as on the command line."""
+        return self.model_validate(self.model_dump() | dict(choice))
 
 
 class AttributesSettings(FileSettings):

@@ -8,10 +8,21 @@ import pytest
 
 from longtail.errors import InputError
 from longtail.readers import limits
-from tests.readers.reading import CLEAN, HEADER, ROWS, many, text, workbook, zipped
+from tests.readers.reading import (
+    CLEAN,
+    HEADER,
+    ROWS,
+    many,
+    old_workbook,
+    open_document,
+    text,
+    workbook,
+    zipped,
+)
 
 RECORDS = [dict(zip(HEADER.split(","), row, strict=True)) for row in ROWS]
 JSON_LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
+CELLS = [HEADER.split(","), *((int(u), int(i), r, pd.Timestamp(t, unit="s")) for u, i, r, t in ROWS)]
 FORMS = {
     "comma": text(),
     "tab": text(separator="\t"),
@@ -58,14 +69,9 @@ FORMS = {
     "workbook": workbook(
         {"Notes": [["Made on Monday"]], "Data": [["Our ratings"], [], HEADER.split(","), *ROWS]}
     ),
-    "workbook with dates": workbook(
-        {
-            "Data": [
-                HEADER.split(","),
-                *((int(u), int(i), r, pd.Timestamp(t, unit="s")) for u, i, r, t in ROWS),
-            ]
-        }
-    ),
+    "xlsx": workbook({"Data": CELLS}),
+    "xls": old_workbook(CELLS),
+    "ods": open_document(CELLS),
     "workbook, a sheet a year": workbook(
         {"a": [HEADER.split(","), *ROWS[:2]], "b": [HEADER.split(","), *ROWS[2:]]}
     ),

@@ -17,6 +17,7 @@ from longtail.readers.formats.parquet import Parquet
 from longtail.readers.formats.scanned import Scanned
 from longtail.readers.formats.table import Row, Table
 from longtail.readers.formats.text_file import SAMPLE_BYTES, TextFile
+from longtail.readers.infer.doubts import Doubt
 from longtail.readers.infer.names import listed, plain
 from longtail.readers.infer.numbers import filled, is_number, is_numeric
 from longtail.readers.settings import FileSettings
@@ -131,8 +132,13 @@ def _open_members(
         return first
     assert isinstance(first, Delimited | JsonLines)
     if any(repr(other) != repr(first) for other in others) or not isinstance(first.file, Container):
-        advice = f"set {container.section}.member to one of them" if container.section else "keep one"
-        raise InputError(f"holds several tables, {listed(list(tables))}; {advice}")
+        cause, section = f"holds several tables, {listed(list(tables))}", container.section
+        choices = [{"member": name} for name in tables if section == "input"]
+        raise (
+            Doubt(cause, choices, f"{section}.member to one of them")
+            if section
+            else Doubt(f"{cause}; keep one")
+        )
     lines = first.skip if isinstance(first, Delimited) else 0
     return replace(first, file=replace(first.file, members=tuple(tables), header_lines=lines))
 

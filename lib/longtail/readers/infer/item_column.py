@@ -2,20 +2,9 @@
 
 from functools import cache
 
-import pyarrow as pa
-
 from longtail.readers.infer import names
 from longtail.readers.infer.casting import Casting, best
-from longtail.readers.infer.numbers import parse_numbers
-from longtail.readers.infer.shapes import (
-    ENOUGH_ROWS,
-    HANDFUL,
-    Codes,
-    agreement,
-    counts_within,
-    distinct,
-    recurrence,
-)
+from longtail.readers.infer.shapes import ENOUGH_ROWS, HANDFUL, Codes, agreement, distinct, recurrence
 from longtail.readers.infer.times import looks_like_times
 from longtail.readers.infer.values import are_events
 
@@ -56,13 +45,10 @@ def choose_item(cast: Casting) -> None:
     chosen = best(ranks, is_sound)
     # If none of the named columns can hold items, the question is about the one that can.
     are_all_faulty = all(item_fault(cast, column) not in ("", FEW) for column in chosen)
-    cast.give("item", chosen[:1] if are_all_faulty and _may_be_unnamed(cast, chosen) else chosen)
+    has_rival = are_all_faulty and any(_holds_codes(cast, c) for c in likely_items(cast) if c not in chosen)
+    cast.give("item", chosen[:1] if has_rival else chosen)
     if (item := cast.roles["item"]) is not None:
         _doubt_item(cast, item)
-
-
-def _may_be_unnamed(cast: Casting, named: list[int]) -> bool:
-    return any(_holds_codes(cast, column) for column in likely_items(cast) if column not in named)
 
 
 def _holds_codes(cast: Casting, column: int) -> bool:
@@ -88,10 +74,8 @@ def item_fault(cast: Casting, column: int) -> str:
         return ""
     if any(_disagree(cast, column, title) for title in titles):
         return "does not agree with the items' titles"
-    if sample.distinct(column) > 1 and sample.share(column, r"\d{1,3}") == 1:
-        numbers = parse_numbers(pa.array(sample.columns[column], pa.string()))
-        if counts_within(numbers, cast.baskets()):
-            return COUNTER
+    if sample.distinct(column) > 1 and sample.share(column, r"\d{1,3}") == 1 and cast.counts_lines(column):
+        return COUNTER
     return FEW if sample.distinct(column) <= HANDFUL else ""
 
 
@@ -117,10 +101,8 @@ def _doubt_item(cast: Casting, item: int) -> None:
     is_guess = not cast.is_named(item, *names.ITEM, *names.ITEM_NAME)
     if is_guess and looks_like_stars(cast, item):
         fault = "looks like stars"
-    others = [c for c in cast.free() if cast.may_hold_ids(c)] if fault or cast.holds_names(item) else []
-    others = [
-        c for c in others if _is_plainly_item(cast, c) and not sample.determines(cast.roles.get("user"), c)
-    ]
+    others = likely_items(cast) if fault or cast.holds_names(item) else []
+    others = [column for column in others if not cast.describes(column, "user")]
     ids = [c for c in others if _holds_codes(cast, c)]
     if fault == FEW and sample.distinct(item) > 1 and cast.is_named(item, *names.SURE_ITEM):
         # A file that is sorted by item starts with a handful of them, and a small shop has no more.
@@ -130,9 +112,10 @@ def _doubt_item(cast: Casting, item: int) -> None:
     elif fault and ids:
         cast.ask(f"the item column, {label}, {fault}", "item", [*ids, item])
     elif cast.holds_names(item) and (finer := [c for c in others if sample.is_finer(c, item)]):
-        cast.ask(
-            f"one name in {label} goes with several ids in {cast.label(finer[0])}", "item", [*finer, item]
-        )
+        # An id that is as fine as the name may be the product's, where the finer one is that of a copy.
+        equal = [c for c in ids if sample.determines(c, item) and sample.determines(item, c)]
+        cause = f"one name in {label} goes with several ids in {cast.label(finer[0])}"
+        cast.ask(cause, "item", list(dict.fromkeys([*equal, *finer, item])))
 
 
 def looks_like_stars(cast: Casting, column: int) -> bool:
@@ -161,5 +144,4 @@ def choose_title(cast: Casting) -> None:
             return False
         return usual is None or usual >= 0.5 or cast.sample.determines(column, item)
 
-    for rank in cast.proposed(names.EVENT_TITLE, fits)[:1]:
-        cast.give("title", rank[:1])
+    cast.give("title", cast.named(names.EVENT_TITLE, fits)[:1])

@@ -14,11 +14,10 @@ from longtail.readers.formats.listing import Listing, evident_listing
 from longtail.readers.formats.table import Row, Table
 from longtail.readers.ids import refuse_float_ids
 from longtail.readers.infer import matrix, names
+from longtail.readers.infer.doubts import Choice, Doubt, Doubts, refuse_with_tried_advice
 from longtail.readers.infer.long import FLOAT_ADVICE, Long, find_long
 from longtail.readers.infer.roles import is_ratings_header
-from longtail.readers.infer.times import (
-    looks_like_times,
-)
+from longtail.readers.infer.times import looks_like_times
 from longtail.readers.infer.values import ValueRule, find_rule
 from longtail.readers.reading import Reading
 from longtail.readers.settings import InputSettings
@@ -52,25 +51,41 @@ def blaming(name: object) -> Iterator[None]:
 
 def find_layout(found: Found, settings: InputSettings, kept: Sequence[Reading] = ()) -> Layout | None:
     """Return None if the file has no rows. A file whose layout has a `kept` reading is read that way."""
+
+    def doubts_after(choice: Choice) -> Doubts | None:
+        try:
+            return Doubts() if _layout(found, settings.with_choice(choice), kept) else None
+        except InputError as error:
+            return Doubts([error]) if isinstance(error, Doubt) else None
+
     with blaming(found.location):
-        if (table := _open(found, settings)) is None:
-            return None
-        shape: str | None = settings.layout
-        if isinstance(table, Delimited) and not isinstance(table, Blocks):
-            if not (shape or settings.columns or is_ratings_header(list(table.names), settings)):
-                shape = evident_listing(table)
-            if shape in ("baskets", "user_lists"):
-                return _listed(table, shape == "baskets", settings)
-        elif shape in ("baskets", "user_lists"):
-            raise InputError(f"input.layout={shape} is for delimited text")
-        if not (rows := table.sample()):
-            for row in (row for batch in table.batches([0]) for row in batch.malformed):
-                raise InputError(f"row {row.row}: {row.reason}; check input.separator and input.header")
-            return None
-        shape = shape or (None if settings.columns else matrix.evident_layout(table.names, rows))
-        if shape not in (None, "long"):
-            return _wide(replace(table, constants=()), rows, shape == "users_by_items", settings)
-        return find_long(table if settings.columns else with_json_cells(table, rows), settings, kept)
+        try:
+            return _layout(found, settings, kept)
+        except Doubt as doubt:
+            refuse_with_tried_advice(Doubts([doubt]), doubts_after)
+            raise
+
+
+def _layout(found: Found, settings: InputSettings, kept: Sequence[Reading]) -> Layout | None:
+    if (table := _open(found, settings)) is None:
+        return None
+    shape: str | None = settings.layout
+    if isinstance(table, Delimited) and not isinstance(table, Blocks):
+        if not (shape or settings.columns or is_ratings_header(list(table.names), settings)):
+            shape = evident_listing(table)
+        if shape in ("baskets", "user_lists"):
+            roles = {"item": 1, "order": 0} if shape == "baskets" else {"user": 0, "item": 1}
+            return Long.plain(Listing.of(table, shape == "baskets", settings.header), roles, settings)
+    elif shape in ("baskets", "user_lists"):
+        raise InputError(f"input.layout={shape} is for delimited text")
+    if not (rows := table.sample()):
+        for row in (row for batch in table.batches([0]) for row in batch.malformed):
+            raise InputError(f"row {row.row}: {row.reason}; check input.separator and input.header")
+        return None
+    shape = shape or (None if settings.columns else matrix.evident_layout(table.names, rows))
+    if shape not in (None, "long"):
+        return _wide(replace(table, constants=()), rows, shape == "users_by_items", settings)
+    return find_long(table if settings.columns else with_json_cells(table, rows), settings, kept)
 
 
 def _open(found: Found, settings: InputSettings) -> Table | None:
@@ -84,12 +99,6 @@ def _open(found: Found, settings: InputSettings) -> Table | None:
         return differs_from_data(first, below) or bool(matrix.evident_layout(first, below))
 
     return open_table(found, settings, "input", lambda row: is_ratings_header(row, settings), is_other_header)
-
-
-def _listed(table: Delimited, are_baskets: bool, settings: InputSettings) -> Long:
-    listing = Listing.of(table, are_baskets, settings.header)
-    roles = {"item": 1, "order": 0} if are_baskets else {"user": 0, "item": 1}
-    return Long.plain(listing, roles, settings)
 
 
 def _wide(table: Table, rows: list[Row], users_in_rows: bool, settings: InputSettings) -> Wide:

@@ -22,12 +22,7 @@ from longtail.readers.infer.item_lists import find_item_separator
 from longtail.readers.infer.order_column import reuses_order_ids
 from longtail.readers.infer.roles import ROLES, find_roles
 from longtail.readers.infer.shapes import Sample
-from longtail.readers.infer.times import (
-    UNREADABLE,
-    find_patterns,
-    parse_times,
-    with_any_clock,
-)
+from longtail.readers.infer.times import UNREADABLE, clock_digits, find_patterns, parse_times, with_any_clock
 from longtail.readers.infer.user_column import GUESTS
 from longtail.readers.infer.values import ValueRule, find_rule
 from longtail.readers.reading import Reading, layout_of
@@ -53,6 +48,7 @@ class Long:
     max_bad_share: float
     reuses_order_ids: bool = False
     item_separator: str | None = None
+    clock_digits: int = 0
     reading: Reading | None = None
     """Only a file that names its own columns has one."""
 
@@ -69,7 +65,10 @@ class Long:
     def __repr__(self) -> str:
         # A lake knows a file by this text, so what a file does not use must leave no trace in it.
         always = ("table", "rule", "drop_point", "roles", "time_patterns", "guests")
-        shown = {name: getattr(self, name) for name in (*always, "reuses_order_ids", "item_separator")}
+        shown = {
+            name: getattr(self, name)
+            for name in (*always, "reuses_order_ids", "item_separator", "clock_digits")
+        }
         shown["members"] = getattr(getattr(self.table, "file", None), "members", ())
         return f"Long({', '.join(f'{n}={value!r}' for n, value in shown.items() if value or n in always)})"
 
@@ -113,8 +112,7 @@ def _doubts_after(
 ) -> Doubts | None:
     """Try some settings on the sample. Return None if they are refused, or leave most rows unreadable."""
     try:
-        told = InputSettings.model_validate(settings.model_dump() | dict(choice))
-        layout, doubts = _attempt(table, sample, told, kept)
+        layout, doubts = _attempt(table, sample, settings.with_choice(choice), kept)
     except (InputError, ValidationError):
         return None
     if layout and not doubts:
@@ -155,6 +153,10 @@ def _attempt(
     for role in sorted({"user", "item"} & roles.keys()) if settings.float_ids is None else ():
         with cast.doubts.noting():
             refuse_float_ids(sample.columns[roles[role]][:SAMPLE_ROWS], FLOAT_ADVICE)
+    if "clock" in roles:
+        known = kept.clock_digits if kept else 0
+        digits = settings.clock_digits or known or clock_digits(sample.cells(roles["clock"]))
+        layout = replace(layout, clock_digits=digits)
     if "item" not in roles:
         return None, cast.doubts
     used = {role: c for role, c in roles.items() if role != "quantity" or layout.rule.meaning == "events"}
@@ -238,6 +240,7 @@ def _reading(layout: Long, cast: Casting, kept: Reading | None) -> Reading | Non
         ignored=tuple(header[column] for column in unused if header[column] not in displaced),
         meaning=layout.rule.meaning if has_values and not settings.worded_ratings else None,
         time_patterns=layout.time_patterns or (kept.time_patterns if kept else ()),
+        clock_digits=layout.clock_digits,
         reuses_order_ids=layout.reuses_order_ids if has_orders and not settings.order_ids else None,
         item_separator=layout.item_separator,
     )

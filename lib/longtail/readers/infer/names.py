@@ -45,6 +45,7 @@ DATED = (f"(?:{_EVENTS})(?:timestamp|datetime|ts|at)", f"(?:{_EVENTS})(?:time|da
 OTHER_TIME = r".*(?:birth|release|signup|join|regist|publi|expir|ship|deliver).*"
 _ANY_TIME = rf"(?!{OTHER_TIME})(?:\w*(?:timestamp|time|date|edat|edon)(?:ms|utc)?|when|day|dt|created|tdat)"
 LIKELY_TIME = (*DATED, "created(?:at|on)?", _ANY_TIME)
+DAY = f"(?:{_EVENTS}|sales?)?day{_ID}?"
 DURATION = r"\w*(?:duration|length|elapsed|spent|(?:play|watch|run|dwell|wait|lead)time)\w*"
 CLOCK = rf"(?!{DURATION})\w*(?:time|clock|hour)(?:ofday|utc|local)?"
 ANY_ID = rf"\w*(?:{_ID}|ref|reference)"
@@ -60,14 +61,12 @@ DESCRIPTION = "(?:item|product)?description"
 EVENT_TITLE = (*ITEM_NAME, f"{DESCRIPTION}|title")
 EVENT_KIND = "(?:transaction|txn|record|row|log)?(?:type|kind)|verb|operation"
 KIND = f"{EVENT_KIND}|label|status"
-LINE_TOTAL = (
-    "(?:line|item|row|net|gross|sales?)?(?:total|amount|revenue|sales|subtotal)(?:price|value)?|salesvalue"
-)
+LINE_TOTAL = "(?:line|item|row|net|gross|sales?)?(?:total|amount|revenue|sales|subtotal)(?:price|value)?"
 _PRICED = "(?:lineitem|item|product|variant|sales?|selling|retail|list|regular)?"
 PRICE = (f"{_PRICED}(?:unitprice|price(?:each|perunit))", "price", f"{_PRICED}price(?:usd|eur|gbp)?")
 CATEGORY = (
-    r"\w*(?:category|class|type|group|department|aisle|brand|genre|segment|region|occupation|colou?r|code)\d*"
-    r"|(?:sub)?cat\d*|dept|zip"
+    r"\w*(?:category|class|type|group|department|aisle|brand|genre|segment|region|occupation|colou?r|code)"
+    r"(?:\d*|no|nr)|(?:sub)?cat\d*|dept|zip"
 )
 STOCK = (
     r"\w*(?:availab|stock|inventory|onhand|soldout|discontinued)\w*|(?:is)?active|quantity|qty|units(?:left)?"

@@ -10,7 +10,10 @@ import pyarrow.compute as pc
 
 from longtail.arrays import matches, to_numpy
 
-MISSING = ("", ".", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "\\n", "<na>", "nat")
+MISSING = (
+    *("", ".", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "\\n", "<na>", "nat"),
+    *("(not set)", "0000-00-00", "0000-00-00 00:00:00"),
+)
 _SPACES = " '\u00a0\u202f"
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
 _EXPONENT = r"(?:[eE][+-]?\d{1,3})?"

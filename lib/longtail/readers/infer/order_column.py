@@ -4,13 +4,7 @@ import numpy as np
 
 from longtail.readers.infer import names
 from longtail.readers.infer.casting import Casting
-from longtail.readers.infer.shapes import (
-    ENOUGH_ROWS,
-    agreement,
-    distinct,
-    encoded,
-    paired,
-)
+from longtail.readers.infer.shapes import ENOUGH_ROWS, agreement, distinct, encoded, paired
 
 
 def choose_order(cast: Casting) -> None:
@@ -28,7 +22,7 @@ def choose_order(cast: Casting) -> None:
             return True
         return not cast.is_named(column, "name") and cast.may_hold_ids(column) and groups_rows(column)
 
-    columns = [column for rank in cast.proposed(names.ORDER, fits) for column in rank]
+    columns = cast.named(names.ORDER, fits)
     columns.sort(key=lambda column: (not groups_rows(column), _has_several_users(cast, column)))
     cast.give("order", columns[:1])
 

@@ -49,7 +49,10 @@ def find_roles(
     else:
         cast = _by_position(Casting(header, sample, settings))
     if any(cast.header):
+        # The answer about a missing id comes first, since it may settle the other doubts.
+        others, cast.doubts = cast.doubts, Doubts()
         _ask_about_ids(cast)
+        cast.doubts += others
     if "item" in cast.roles and "user" in cast.roles:
         user_column.doubt_placeholder(cast)
         value_columns.ask_about_values(cast)
@@ -176,7 +179,8 @@ def _by_position(cast: Casting) -> Casting:
         raise Doubt(
             f"has {width} column{'s' * (width > 1)} and no known header",
             [] if like_matrix or not has_digits else _columns_by_shape(cast, skip_first=row_numbers),
-            f"{_NAME_THEM}, or for a matrix input.layout=users_by_items",
+            f"{_NAME_THEM}, or input.layout=users_by_items for a matrix, "
+            "or input.layout=baskets if each line is an order",
         )
     cast.roles = {"user": 0, "item": 1}
     cast.roles |= dict(zip(["value"], values, strict=False)) | dict(zip(["time"], times, strict=False))
@@ -190,40 +194,39 @@ def _by_position(cast: Casting) -> Casting:
 
 
 def _is_swapped(sample: Sample, user: int, item: int) -> bool:
-    return sample.share(user, _ITEM_LIKE) + sample.share(item, _USER_LIKE) > 0.5 + sample.share(
-        user, _USER_LIKE
-    )
+    swapped = sample.share(user, _ITEM_LIKE) + sample.share(item, _USER_LIKE)
+    return swapped > 0.5 + sample.share(user, _USER_LIKE)
 
 
 def _columns_by_shape(cast: Casting, skip_first: bool = False) -> list[dict[str, str]]:
-    """Return `input.columns` if just two columns may hold ids, and each other one's shape names it."""
-    sample, told = cast.sample, ["-"] * len(cast.header)
-    for column in range(skip_first, len(told)):
-        cells = sample.cells(column)
-        if (
-            sample.distinct(column) == 1
-            and sample.rows >= ENOUGH_ROWS
-            and not are_events(cells, cast.settings)
-        ):
-            continue
-        if looks_like_times(cells) and (column > 1 or not is_numeric(cells)):
-            told[column] = "timestamp"
-        elif are_events(cells, cast.settings):
-            told[column] = "event"
-        elif column > 0 and sample.share(column, r"-?\d(?:[.,]\d+)?|10") > 0.95:
-            told[column] = "value"
-        elif cells:
-            told[column] = "id"
+    """Return `input.columns` if the shapes show two columns of ids, and name or rule out every other one."""
+    sample = cast.sample
+    told = ["-" if column < skip_first else _shape_of(cast, column) for column in range(len(cast.header))]
     ids = [column for column, name in enumerate(told) if name == "id"]
-    # A third id, such as a category's, describes one of the two before it.
-    for column in [c for c in ids[2:] if any(sample.is_finer(other, c) for other in ids[:2])]:
-        told[column] = "-"
-        ids.remove(column)
-    if len(ids) != 2 or told.count("timestamp") > 1 or told.count("value") > 1:
+    if len(ids) < 2:
         return []
-    told[ids[0]], told[ids[1]] = ("item", "user") if _is_swapped(sample, *ids) else ("user", "item")
+    pair = ids[0], max(ids[1:], key=sample.distinct)
+    user, item = reversed(pair) if _is_swapped(sample, *pair) else pair
+    told[user], told[item] = "user", "item"
+    # Each item has one category, one name and one price.
+    for column, name in enumerate(told):
+        is_varied = name == "id" or (name == "value" and sample.share(column, "1") < 0.8)
+        if is_varied and sample.determines(item, column):
+            told[column] = "-"
+    if "id" in told or told.count("timestamp") > 1 or told.count("value") > 1:
+        return []
     if "value" in told:
         column = told.index("value")
-        is_count = "event" in told or sample.share(column, "1") > 0.5
-        told[column] = "quantity" if is_count else "rating"
+        told[column] = "quantity" if "event" in told or sample.crowds_low(column) else "rating"
     return [{"columns": ",".join(told)}]
+
+
+def _shape_of(cast: Casting, column: int) -> str:
+    sample, cells = cast.sample, cast.sample.cells(column)
+    if are_events(cells, cast.settings):
+        return "event"
+    if not cells or (sample.distinct(column) == 1 and sample.rows >= ENOUGH_ROWS):
+        return "-"
+    if looks_like_times(cells) and (column > 1 or not is_numeric(cells)):
+        return "timestamp"
+    return "value" if column > 0 and sample.share(column, r"-?\d|10|-?\d+[.,]\d+") > 0.95 else "id"

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from longtail.arrays import to_numpy
 from longtail.readers.formats.table import SAMPLE_ROWS, Row
-from longtail.readers.infer.numbers import filled, is_missing
+from longtail.readers.infer.numbers import filled, is_missing, parse_numbers
 
 HANDFUL = 5
 ENOUGH_ROWS = 30
@@ -42,6 +42,14 @@ class Sample:
         """Return a few hundred filled cells from all over the sample."""
         rows = np.flatnonzero(self.codes(column) >= 0)
         return [self.columns[column][row] for row in rows[:: len(rows) // SAMPLE_ROWS + 1]]
+
+    def numbers(self, column: int) -> np.ndarray:
+        return parse_numbers(pa.array(self.columns[column], pa.string()))
+
+    def crowds_low(self, column: int) -> bool:
+        """Return whether a column's numbers crowd at their low end, as counts do and stars do not."""
+        numbers = self.numbers(column)
+        return bool(np.nanmean(numbers) < (np.nanmin(numbers) + np.nanmax(numbers)) / 2)
 
     def share(self, column: int, pattern: str) -> float:
         """Return the share of the filled cells that match."""

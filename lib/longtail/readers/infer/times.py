@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from longtail.arrays import matches, to_numpy
 from longtail.readers.formats.table import as_text
+from longtail.readers.infer import names
 from longtail.readers.infer.doubts import Doubt
 from longtail.readers.infer.numbers import filled, is_missing, parse_numbers
 from longtail.times import DAY, NO_TIME
@@ -17,6 +18,8 @@ from longtail.times import DAY, NO_TIME
 UNREADABLE = NO_TIME + 1
 SPREADSHEET_DAYS = "spreadsheet days"
 SERIAL_DAY = r"[345]\d{4}([.,]\d+)?"
+DAY_NUMBERS = "day numbers"
+DAY_NUMBER = r"\d{1,4}|[12]\d{4}"
 
 CLOCK = (
     r"(?:1899-12-3[01][ T])?(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)"
@@ -25,7 +28,7 @@ CLOCK = (
 """A time of day. Spreadsheets may put their day 0 in front of it."""
 
 _YEAR_2200 = 7_258_118_400_000
-_SPREADSHEET_1970 = 25_569
+_DAY_OF_1970 = {SPREADSHEET_DAYS: 25_569, DAY_NUMBERS: 0}
 _CLOCKS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 _TWO_WAY = [(f"%d{mark}%m{mark}{year}", f"%m{mark}%d{mark}{year}") for mark in "/-" for year in ("%y", "%Y")]
 _ONE_WAY = ("%d.%m.%y", "%d.%m.%Y", "%Y/%m/%d", "%Y.%m.%d", "%d %b %Y", "%d-%b-%y", "%d-%b-%Y", "%b %d, %Y")
@@ -71,6 +74,8 @@ def find_patterns(name: str, cells: Sequence[str], known: tuple[str, ...] = ()) 
         re.search("date|(?:ed.?|_)(?:at|on)$", name.lower()) or not all(map(str.isdigit, cells))
     ):
         return (SPREADSHEET_DAYS,)
+    if names.is_named(name, names.DAY, r"\w*date") and all(re.fullmatch(DAY_NUMBER, cell) for cell in cells):
+        return (DAY_NUMBERS,)
     text = pa.array(cells, pa.string())
 
     def readable(patterns: tuple[str, ...]) -> int:
@@ -96,9 +101,21 @@ def find_patterns(name: str, cells: Sequence[str], known: tuple[str, ...] = ()) 
     )
 
 
-def with_clock(days: np.ndarray, column: pa.Array) -> np.ndarray:
+def clock_digits(cells: Sequence[str]) -> int:
+    """Return 2, 4 or 6 if the cells are times of day as HH, HHMM or HHMMSS, or else 0. `930` is `0930`."""
+    longest = max(map(len, cells), default=0)
+    digits = longest + longest % 2
+    are_clocks = all(re.fullmatch(r"(?:[01]\d|2[0-3])(?:[0-5]\d){0,2}", cell.zfill(digits)) for cell in cells)
+    return digits if are_clocks else 0
+
+
+def with_clock(days: np.ndarray, column: pa.Array, digits: int = 0) -> np.ndarray:
     """Add the times of day in `column` to parsed dates. Where that is blank, the date stands alone."""
     text = pc.utf8_trim_whitespace(as_text(column).fill_null(""))
+    if digits:
+        full = pc.utf8_rpad(pc.utf8_lpad(text, digits, "0"), 6, "0")
+        with_colons = pc.replace_substring_regex(full, r"^(..)(..)(..)$", r"\1:\2:\3")
+        text = pc.if_else(matches(text, rf"^\d{{1,{digits}}}$"), with_colons, text)
     parts = pc.extract_regex(text, f"^{CLOCK}$")
     hour, minute, second, half = (pc.struct_field(parts, [field]).fill_null("") for field in range(4))
     hours, minutes, seconds = (np.nan_to_num(parse_numbers(part)) for part in (hour, minute, second))
@@ -134,8 +151,8 @@ def parse_times(column: pa.Array, patterns: Sequence[str] = ()) -> np.ndarray:
 def _parse(text: pa.Array, pattern: str) -> np.ndarray:
     if pattern == "count":
         return _from_1970(parse_numbers(text))
-    if pattern == SPREADSHEET_DAYS:
-        return _from_1970(np.round((parse_numbers(text) - _SPREADSHEET_1970) * (DAY / 1000)))
+    if pattern in _DAY_OF_1970:
+        return _from_1970(np.round((parse_numbers(text) - _DAY_OF_1970[pattern]) * (DAY / 1000)))
     if pattern == "iso":
         return _iso(text)
     if pattern.endswith(".%f"):

@@ -1,21 +1,15 @@
 """Which column holds the user."""
 
 from collections import Counter
-from collections.abc import Callable
 
 from longtail.readers.infer import names
 from longtail.readers.infer.casting import Casting, best
 from longtail.readers.infer.doubts import Doubt
 from longtail.readers.infer.numbers import MISSING
-from longtail.readers.infer.shapes import (
-    ENOUGH_ROWS,
-    HANDFUL,
-    distinct,
-    paired,
-)
+from longtail.readers.infer.shapes import ENOUGH_ROWS, HANDFUL, distinct, paired
 
 GUESTS = ("", "NULL", "\\N", "__HIVE_DEFAULT_PARTITION__")
-_PLACEHOLDERS = {*MISSING, "0", "0.0", "-1", "guest", "anonymous", "undefined", "(not set)", "nil"}
+_PLACEHOLDERS = {*MISSING, "0", "0.0", "-1", "guest", "anonymous", "undefined", "nil"}
 
 
 def choose_user(cast: Casting) -> None:
@@ -23,8 +17,7 @@ def choose_user(cast: Casting) -> None:
     if "user" in cast.roles or not (ranks := cast.proposed(names.USER) or cast.proposed(names.SESSION)):
         return
     sample, rivals = cast.sample, [column for rank in ranks for column in rank]
-    orders = [column for rank in cast.proposed(names.ORDER[:2]) for column in rank]
-    order = cast.roles.get("order", next(iter(orders), None))
+    order = cast.roles.get("order", next(iter(cast.named(names.ORDER[:2])), None))
 
     def outlives(rival: int, column: int) -> bool:
         if not sample.distinct(column) == sample.distinct(order) > sample.distinct(rival) > HANDFUL:
@@ -35,32 +28,20 @@ def choose_user(cast: Casting) -> None:
         one_each = distinct(paired(sample.codes(column), sample.codes(rival))) == sample.distinct(column)
         return lasting and one_each and sample.filled(rival) >= 0.95 * sample.filled(column)
 
-    def is_sound(column: int) -> bool:
-        count = sample.distinct(column)
-        return not any(
-            (
-                0 < count <= HANDFUL < sample.distinct(rival)
-                and (count == 1 or 10 * count < sample.distinct(rival))
-            )
-            or (cast.holds_names(column) and sample.is_finer(rival, column))
-            or outlives(rival, column)
-            for rival in rivals
+    def beats(rival: int, column: int) -> bool:
+        count, rivals_count = sample.distinct(column), sample.distinct(rival)
+        is_few = 0 < count <= HANDFUL < rivals_count and (count == 1 or 10 * count < rivals_count)
+        return (
+            is_few or (cast.holds_names(column) and sample.is_finer(rival, column)) or outlives(rival, column)
         )
 
-    cast.give("user", best(ranks, is_sound))
-    if (user := cast.roles["user"]) is None:
+    cast.give("user", best(ranks, lambda column: not any(beats(rival, column) for rival in rivals)))
+    user = cast.roles["user"]
+    if user is None or sample.filled(user) or sample.rows < ENOUGH_ROWS or cast.settings.session_column:
         return
-    if not sample.filled(user) and sample.rows >= ENOUGH_ROWS and not cast.settings.session_column:
-        stand_ins = [
-            c for rank in cast.proposed((*names.USER, *names.SESSION), _is_filled(cast)) for c in rank
-        ]
-        if stand_ins:
-            cause = f"the user column {cast.label(user)} is empty"
-            cast.ask(cause, "user", [*stand_ins, user], "input.session_column")
-
-
-def _is_filled(cast: Casting) -> Callable[[int], bool]:
-    return lambda column: cast.sample.filled(column) > 0
+    if stand_ins := cast.named((*names.USER, *names.SESSION), lambda column: sample.filled(column) > 0):
+        cause = f"the user column {cast.label(user)} is empty"
+        cast.ask(cause, "user", [*stand_ins, user], "input.session_column")
 
 
 def likely_users(cast: Casting) -> list[int]:
@@ -70,36 +51,35 @@ def likely_users(cast: Casting) -> list[int]:
         for column in cast.free()
         if cast.may_hold_ids(column)
         and HANDFUL < sample.distinct(column) < sample.filled(column)
-        and not cast.is_named(column, *names.ITEM, *names.LIKELY_TIME)
-        and not sample.determines(cast.roles.get("item"), column)
-        and (sample.share(column, r"\d") < 0.5 or sample.determines(cast.roles.get("order"), column))
+        and not cast.is_named(column, *names.ITEM)
+        and not cast.describes(column, "item")
+        and not sample.determines(column, cast.roles.get("item"))
+        and (sample.share(column, r"\d") < 0.5 or cast.describes(column, "order"))
     ]
 
 
 def ask_about_customers(cast: Casting) -> None:
     """Any column that each order has one value of may be its customer."""
-    sample, likely = cast.sample, likely_users(cast)
-    of_orders = [
-        c for c in cast.free() if sample.distinct(c) > 1 and not sample.varies_within(c, cast.roles["order"])
-    ]
+    sample, order, likely = cast.sample, cast.roles["order"], likely_users(cast)
+    of_orders = [c for c in cast.free() if sample.distinct(c) > 1 and not sample.varies_within(c, order)]
     cast.roles["user"] = None
     if likely or any(not cast.is_named(column, names.MEASURE, names.ROW_NUMBER) for column in of_orders):
+        # A user outlives an order, so an id that is new on each order is advised last.
+        lasting = [column for column in likely if sample.distinct(column) != sample.distinct(order)][:3]
+        choices = dict.fromkeys([*lasting, None, *likely[:3]])
         cause = f"found no user column among {names.listed(cast.header)}"
-        cast.ask(cause, "user", [*likely[:3], None], "input.user_column=NAME")
+        cast.ask(cause, "user", list(choices), "input.user_column=NAME")
 
 
 def doubt_user(cast: Casting, user: int) -> None:
     sample = cast.sample
-    if sample.distinct(user) == 1 and sample.filled(user) == sample.rows >= ENOUGH_ROWS:
-        if likely := likely_users(cast):
-            cast.ask(f"the user column {cast.label(user)} has only one value", "user", [*likely[:3], user])
-    elif cast.is_named(user, names.SESSION[-1]):
-        others = [
-            c for c in cast.free() if cast.is_named(c, *names.OTHER_ID) and not sample.varies_within(c, user)
-        ]
-        if others:
-            cause = f"the user may be in {names.listed([cast.header[column] for column in others])}"
-            cast.ask(cause, "user", [*others, user])
+    is_constant = sample.distinct(user) == 1 and sample.filled(user) == sample.rows >= ENOUGH_ROWS
+    if is_constant and (likely := likely_users(cast)):
+        cast.ask(f"the user column {cast.label(user)} has only one value", "user", [*likely[:3], user])
+    others = cast.named(names.OTHER_ID, lambda column: not sample.varies_within(column, user))
+    if others and cast.is_named(user, names.SESSION[-1]):
+        cause = f"the user may be in {names.listed([cast.header[column] for column in others])}"
+        cast.ask(cause, "user", [*others, user])
 
 
 def doubt_placeholder(cast: Casting) -> None:
@@ -107,7 +87,7 @@ def doubt_placeholder(cast: Casting) -> None:
     if (user := cast.roles.get("user")) is None or cast.settings.guests is not None:
         return
     users = cast.sample.columns[user]
-    if len(counts := Counter(cell for cell in users if cell not in GUESTS)) > 1:
+    if len(counts := Counter(cell for cell in users if cell not in (*GUESTS, "(not set)"))) > 1:
         (top, most), (_, second) = counts.most_common(2)
         if top.lower() in _PLACEHOLDERS and most > max(4 * second, 20):
             cause = f"the user {top!r} has {most / len(users):.0%} of the rows"
