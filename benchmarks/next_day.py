@@ -56,7 +56,7 @@ def events_of(log: Log, protocol: Protocol) -> pd.DataFrame:
             "user": rows[log.user].str.removesuffix(".0"),
             "item": rows[log.item],
             "day": log.days,
-            "time": (times - times.min()) / pd.Timedelta(days=1),
+            "time": (times - times.min().normalize()) / pd.Timedelta(days=1),
             "counts": values >= (protocol.lowest_rating or 0),
         }
     )
@@ -80,9 +80,13 @@ def plain_rule(known: pd.DataFrame, users: pd.Series, half_life: float, repeats:
     deepest = TOP + known[own].groupby("user").size().to_numpy().max(initial=0)
     lists = users.to_frame().merge(popular.nlargest(deepest).index.to_frame(index=False), how="cross")
     if repeats:
-        habits = known[own].assign(weight=0.5 ** (ages / (_OWN_SLOWER * half_life)))
-        habits = habits.groupby(["user", "item"])["weight"].sum().sort_values(ascending=False, kind="stable")
-        lists = pd.concat([habits.index.to_frame(index=False), lists]).drop_duplicates()
+        # Whole days make the items of one order tie, and popularity then decides among them.
+        days = known["time"].max() // 1 - known["time"] // 1
+        habits = known[own].assign(weight=0.5 ** (days / (_OWN_SLOWER * half_life)))
+        habits = habits.groupby(["user", "item"], as_index=False)["weight"].sum()
+        habits = habits.assign(popular=habits["item"].map(popular))
+        habits = habits.sort_values(["weight", "popular"], ascending=False)
+        lists = pd.concat([habits[["user", "item"]], lists]).drop_duplicates()
     else:
         lists = _without(lists, known[own])
     return lists.assign(rank=lists.groupby("user").cumcount() + 1)
