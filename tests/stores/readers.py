@@ -23,11 +23,11 @@ from longtail.stores.settings import (
     RedisSettings,
 )
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "stores.md").read_text()
+DOCS = Path(__file__).parents[2] / "docs"
 
 
-def documented(language):
-    return re.findall(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)
+def documented(language, page="stores.md"):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
 
 
 USER_QUERY, ITEM_QUERY = documented("sql")

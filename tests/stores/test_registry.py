@@ -24,8 +24,8 @@ STORE = "--set stores.local.kind=sqlite"
 def plugin(tmp_path, monkeypatch):
     source, site = tmp_path / "source", tmp_path / "site"
     source.mkdir()
-    (source / "longtail_sqlite.py").write_text(documented("python")[-1])
-    (source / "pyproject.toml").write_text(documented("toml")[-1])
+    (source / "longtail_sqlite.py").write_text(documented("python", "plugins.md")[-1])
+    (source / "pyproject.toml").write_text(documented("toml", "plugins.md")[-1])
     install = [sys.executable, "-m", "uv", "pip", "install", "--no-deps", "--target", site, source]
     subprocess.run(install, check=True, capture_output=True, env=os.environ | {"UV_PYTHON": sys.executable})
     monkeypatch.syspath_prepend(site)
@@ -72,6 +72,6 @@ def test_an_uninstalled_plug_in_costs_only_its_own_store(shop, plugin, monkeypat
 
 
 def test_the_manuals_store_imports_only_from_extend():
-    assert re.findall(r"^(?:from|import) (longtail\S*)", documented("python")[-1], re.M) == [
+    assert re.findall(r"^(?:from|import) (longtail\S*)", documented("python", "plugins.md")[-1], re.M) == [
         "longtail.extend"
     ]

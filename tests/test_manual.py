@@ -1,0 +1,42 @@
+"""The commands of the manual's short path run in order."""
+
+import re
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.S | re.M)
+
+
+def follow(shop, page):
+    """Run the page's commands, each with the exit code that its comment gives, and return their output."""
+    printed = []
+    for line in "".join(blocks(page, "sh")).splitlines():
+        command, _, code = line.partition("# exits")
+        if not command.startswith("longtail "):
+            subprocess.run(command, shell=True, check=True)
+            continue
+        quick = " --set train.models=ials" if command.startswith("longtail run shop") else ""
+        printed.append(shop(command.removeprefix("longtail ") + quick, int(code or 0), out=None).out)
+    return "".join(printed)
+
+
+def test_a_first_run_prints_what_the_page_shows(shop):
+    printed = follow(shop, "first-run.md")
+    shown = set("".join(blocks("first-run.md", "text")).splitlines()) - {"..."}
+    assert shown - set(printed.splitlines()) == set()
+    assert re.search(r"^recommendations .* better", printed, re.M)
+
+
+def test_going_to_production_ends_with_a_sound_lake(shop):
+    (conf,) = blocks("production.md", "toml")
+    Path("nightly.toml").write_text(conf)
+    printed = follow(shop, "production.md")
+    assert re.search(r"delivery 15 .* copied_rows", printed)
+    lists = shop.lake.lists()
+    assert "C2" not in lists and max(map(len, lists.values())) == 10
+    assert not {"P101", "P102"} & {item for items in lists.values() for item in items}
+    assert "Nothing needs a person" in shop("status").out
