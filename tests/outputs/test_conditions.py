@@ -99,6 +99,8 @@ def test_a_wrong_one_gets_one_line(where, cause):
         ("item.stock > 0 AND user.country = 'UK'", "110"),
         ("item.stock > 0 AND item.country = user.country", "110"),
         ("item.country = 'DE' OR item.country = user.country", "010"),
+        ("item.stock <= least(user.user_id + 5, user.user_id * 0 + 20)", "001"),
+        ("item.stock <= length(user.country) * 4.5 AND user.country = 'UK'", "011"),
         ("item.stock > 99 AND user.country = 'UK'", "000"),
     ],
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +23,6 @@ MAX_BOOST_CELLS = 100_000_000
 BOOST_RANGE = 1e-12, 1e12
 _ROW = "__row"
 _MOST_TRIED_TOGETHER = 3
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -36,34 +35,43 @@ class Segments:
 
 
 def allowed_items(where: Expression, cells: Cells) -> Segments:
-    """Return a packed bit for each item. A condition that comes out NULL is not met.
-
-    An unknown user has NULL in every column. Of the parts that AND joins, those about the user that no item
-    then meets are left out, so that `item.on_sale AND user.orders > 0` gives them what is on sale.
-    """
+    """Return a packed bit for each item. A condition that comes out NULL is not met."""
 
     def evaluate(query: _Query) -> Segments:
-        def met(condition: Expression, user: int | None) -> np.ndarray:
-            return query.by_item(condition, user, "false").astype(bool)
-
-        of_users, firsts = query.segments(MAX_SEGMENTS)
-        parts = [(met(part, None), part.names("user")) for part in where.conjuncts]
-        unknown = np.ones(cells.count("item"), bool)
-        for flags, names_user in parts:
-            if flags.any() or not names_user:
-                unknown &= flags
-        return Segments(
-            of_users, np.array([*(np.packbits(met(where, u)) for u in firsts), np.packbits(unknown)])
-        )
+        of_users, firsts = query.segments(where, MAX_SEGMENTS)
+        known = [np.packbits(query.meeting(where, user)) for user in firsts]
+        unknown = np.all([_for_unknown_user(query, part) for part in where.conjuncts], axis=0)
+        return Segments(of_users, np.array([*known, np.packbits(unknown)]))
 
     return _evaluated(where, cells, "BOOLEAN", evaluate)
+
+
+def _for_unknown_user(query: _Query, part: Expression) -> np.ndarray:
+    """Return the items that one part of a condition leaves to a user who has NULL in every column.
+
+    If it leaves none, they get what it leaves to every known user who gets anything. If that is nothing too,
+    the part is ignored.
+
+        item.min_age <= user.age        what the youngest may have
+        item.country = user.country     every item, if users live in several countries
+        user.orders > 0                 every item
+    """
+    met = query.meeting(part, None)
+    if met.any() or not part.names("user"):
+        return met
+    common = np.ones_like(met)
+    for user in query.segments(part, MAX_SEGMENTS)[1]:
+        if (own := query.meeting(part, user)).any():
+            common &= own
+    return common if common.any() else np.ones_like(met)
 
 
 def item_boosts(boost: Expression, cells: Cells) -> Segments:
     """Return a positive factor for each item. NULL is 1, and 0 or less puts an item after all others."""
 
     def evaluate(query: _Query) -> Segments:
-        of_users, firsts = query.segments(min(MAX_SEGMENTS, max(MAX_BOOST_CELLS // cells.count("item"), 1)))
+        limit = min(MAX_SEGMENTS, max(MAX_BOOST_CELLS // cells.count("item"), 1))
+        of_users, firsts = query.segments(boost, limit)
         factors = (np.nan_to_num(query.by_item(boost, user, "1"), nan=1) for user in (*firsts, None))
         return Segments(of_users, np.array([row.clip(*BOOST_RANGE).astype(np.float32) for row in factors]))
 
@@ -71,8 +79,8 @@ def item_boosts(boost: Expression, cells: Cells) -> Segments:
 
 
 def _evaluated(
-    expression: Expression, cells: Cells, sql_type: str, evaluate: Callable[[_Query], Result]
-) -> Result:
+    expression: Expression, cells: Cells, sql_type: str, evaluate: Callable[[_Query], Segments]
+) -> Segments:
     import duckdb
 
     with connect(expression.setting) as connection:
@@ -97,12 +105,12 @@ class _Query:
         plain = {name: plain_reading(name[1], text) for name, text in self._text.items()}
         self._columns = {reference: plain[reference[:2]] for reference in expression.references}
 
-    def segments(self, limit: int) -> tuple[np.ndarray, list[int]]:
-        """Return each user's segment, and the first user of each."""
+    def segments(self, part: Expression, limit: int) -> tuple[np.ndarray, list[int]]:
+        """Return each user's segment under a part, and the first user of each."""
         ranks = np.zeros(self._cells.count("user"), np.int64)
-        if parts := self._expression.parts_about_users:
+        if about_users := part.parts_about_users:
             self._register()
-            values = ", ".join(part.sql(self._connection) for part in parts)
+            values = ", ".join(inner.sql(self._connection) for inner in about_users)
             ranks = self._fetch(f'SELECT dense_rank() OVER (ORDER BY {values}) FROM "user" ORDER BY {_ROW}')
         _, firsts, of_users = np.unique(ranks, return_index=True, return_inverse=True)
         if len(firsts) > limit:
@@ -111,6 +119,9 @@ class _Query:
                 f"past the limit of {limit:,}; use coarser values of the user, as with round() or CASE"
             )
         return of_users.astype(np.int32), firsts.tolist()
+
+    def meeting(self, condition: Expression, user: int | None) -> np.ndarray:
+        return self.by_item(condition, user, "false").astype(bool)
 
     def by_item(self, part: Expression, user: int | None, for_null: str) -> np.ndarray:
         """Return the value of a part for each item and one user. None is an unknown user."""
