@@ -44,7 +44,7 @@ class Audience(ListKind):
 
     @property
     def _exclude(self) -> EventFilter | None:
-        return EventFilter.given(self.settings.exclude, self.settings.exclude_days)
+        return EventFilter.to_exclude(self.settings.exclude, self.settings.exclude_days)
 
     @property
     def models(self) -> dict[str, str]:

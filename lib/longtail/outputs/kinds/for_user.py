@@ -78,20 +78,20 @@ class ForUser(UserListKind):
 
     @property
     def _only(self) -> EventFilter | None:
-        return EventFilter.given(self.settings.only, self.settings.only_days)
+        return EventFilter.to_keep(self.settings.only, self.settings.only_days)
 
     @property
     def _exclude(self) -> EventFilter | None:
         """Left to `[rules]`, all of a user's own items would be out, and `only` would have none."""
-        given = EventFilter.given(self.settings.exclude, self.settings.exclude_days)
+        given = EventFilter.to_exclude(self.settings.exclude, self.settings.exclude_days)
         return given or (self._only and EventFilter((), None))
 
     def prepare(self, ratings: Ratings, cells: Cells) -> dict[str, np.ndarray]:
+        if self.settings.only and ratings.feedback.explicit:
+            raise self.refusal("only", "needs events, and these are ratings; only_days by itself takes any")
         for setting, events in (("exclude", self._exclude), ("only", self._only)):
             if events:
                 events.check(f"lists.{self.name}.{setting}", ratings)
-        if self.settings.only and (ratings.feedback.explicit or not any(ratings.event_names)):
-            raise self.refusal("only", "needs events with names; only_days by itself takes any event")
         return super().prepare(ratings, cells)
 
     def user_lists(self, context: ListContext, model: str | None = None) -> UserLists:
