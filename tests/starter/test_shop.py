@@ -1,5 +1,4 @@
 import re
-import shlex
 from pathlib import Path
 
 PAGE = Path(__file__).parents[2] / "docs" / "shop.md"
@@ -9,9 +8,7 @@ def test_the_walk_through_runs_and_shows_what_it_says(shop):
     shop.draw_reports()
     commands = re.findall(r"^longtail (.*)", PAGE.read_text(), re.MULTILINE)
     printed = {command: shop(command, out=None).out for command in commands}
-    shown = {
-        shlex.split(c)[shlex.split(c).index("--list") + 1]: out for c, out in printed.items() if "--list" in c
-    }
+    shown = {found[1]: out for c, out in printed.items() if (found := re.match(r"show .* --list (\w+)", c))}
     assert [len(shown[name].splitlines()) for name in ("sale", "goes_with", "teapot_fans")] == [5, 5, 7]
     rows = [out for command, out in printed.items() if command.startswith("show user C2 ")]
     on_page = [line.split()[1] for out in rows for line in out.splitlines()[1:]]

@@ -17,6 +17,7 @@ from longtail.outputs.for_user import UserLists
 from longtail.outputs.kinds.by_user import UserListKind
 from longtail.outputs.kinds.context import ListContext
 from longtail.outputs.lookup import Lookup, Row
+from longtail.outputs.rerankers.new_items import UnratedItems
 from longtail.outputs.rules import item_obstacles
 from longtail.outputs.user_lists import ListMaker, Shape
 
@@ -91,6 +92,8 @@ class Explanation:
     def _what_put_it_there(self, row: Row) -> Iterator[str]:
         if row["source"] == "popular" and self._group[0].is_fallback:
             yield "It is popular lately."
+        elif row["source"] == "new" and UnratedItems.are_needed(self._choice)[0]:
+            yield "It has no events yet, but resembles the user's likes, and few other items are left."
         elif row["source"] in _SOURCES:
             yield _SOURCES[row["source"]].format(setting=self._setting)
         else:

@@ -18,10 +18,15 @@ class UnratedItems(Reranker):
 
     model: Lookalike
 
-    def rerank(self, choice: Choice, candidates: Lists) -> Lists:
+    @staticmethod
+    def are_needed(choice: Choice) -> np.ndarray:
+        """Return for each user whether too few rated items are left to fill their list."""
         is_rated = choice.allowed & (choice.users.ratings.item_counts > 0)
+        return np.asarray(is_rated.sum() - choice.banned.sums(is_rated[choice.banned.indices]) < choice.n)
+
+    def rerank(self, choice: Choice, candidates: Lists) -> Lists:
+        is_rated, rows = choice.users.ratings.item_counts > 0, np.flatnonzero(self.are_needed(choice))
         is_unrated = choice.allowed & ~is_rated
-        rows = np.flatnonzero(is_rated.sum() - choice.banned.sums(is_rated[choice.banned.indices]) < choice.n)
         if not (len(rows) and is_unrated.any()):
             return candidates
         some, depth, known = choice.take(rows), candidates.items.shape[1], candidates.take(rows)
