@@ -118,8 +118,13 @@ class Lookup:
         user = self.user(user_id)
         if user.places[0] < 0:
             return None
-        file = output.file(self.run, user.block)
-        return _rows_of(file, "user_id", user_id, lambda text: int(hash_ids(text_array([text]))[0]))
+        return self._list_of(user_id, output, user.block, lambda text: int(hash_ids(text_array([text]))[0]))
+
+    def _list_of(self, owner: str, output: Output, block: int, sort_key: Callable[[str], Any]) -> list[Row]:
+        """A list that failed has the rows of an earlier run, in the blocks of that run."""
+        has_failed = output.name in self.run.result(RecommendResult).failed_lists
+        files = output.files(self.run) if has_failed else [output.file(self.run, block)]
+        return [row for file in files for row in _rows_of(file, output.key[0], owner, sort_key)]
 
     def shown_to(self, user_id: str, output: Output) -> list[Row]:
         """Return the rows that a user gets of a list, whether the run knows them or not."""
@@ -154,12 +159,7 @@ class Lookup:
     def of_item(self, number: int, output: Output = SIMILAR_ITEMS) -> list[Row]:
         """Return the rows of an item's list."""
         block = int(np.searchsorted(self.ratings.item_bounds, number, side="right")) - 1
-        return _rows_of(
-            output.file(self.run, block),
-            "item_id",
-            self.item_id(number),
-            str,
-        )
+        return self._list_of(self.item_id(number), output, block, str)
 
 
 def _rows_of(location: Location, column: str, wanted: str, sort_key: Callable[[str], Any]) -> list[Row]:

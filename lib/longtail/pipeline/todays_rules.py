@@ -20,6 +20,7 @@ from longtail.errors import InputError
 from longtail.lake.results import RecommendResult, SimilaritiesResult
 from longtail.lake.runs import Run, write_stored
 from longtail.outputs.output import Output, count_again, outputs_of
+from longtail.outputs.overlaps import remove_overlaps
 from longtail.outputs.refilter import refilter
 from longtail.outputs.rules import GivenRules
 from longtail.outputs.settings import RulesSettings
@@ -72,6 +73,8 @@ def apply_todays_rules(context: Context, later: Run | None = None) -> bool:
         remade = _remake(context, inputs) if is_whole else []
         others = [output for output in outputs if output not in remade]
         refilter(context.cluster, run if is_live else backup, run, others, inputs.rules)
+        if remade:
+            remove_overlaps(context.cluster, run, context.config.lists, [output.name for output in others])
         count_again(run)
         inputs.keep(run, context.lake)
         _update_request(run, fingerprints=run.request.fingerprints | inputs.fingerprints)

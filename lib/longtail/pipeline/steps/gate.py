@@ -23,6 +23,8 @@ from longtail.lake.results import (
 )
 from longtail.lake.runs import FORMAT, write_stored
 from longtail.outputs.output import RECOMMENDATIONS, outputs_of
+from longtail.outputs.overlaps import remove_overlaps
+from longtail.outputs.sizes import measure_output
 from longtail.pipeline.context import Context
 from longtail.pipeline.deliveries import held_lines
 from longtail.pipeline.going_live import go_live
@@ -72,14 +74,18 @@ def _decide(context: Context) -> GateDecision:
     # The model comes first, since another one makes the lists again.
     of_models, wanted = review_model(context, previous), wanted_model(context)
     reviews = [review_list(context, output, previous) for output in outputs_of(run)]
+    kept = {review.output.name: review.kept_from for review in reviews if review.kept_from}
+    sizes = {review.output.name: review.size for review in reviews}
+    for output in remove_overlaps(context.cluster, run, context.config.lists, kept):
+        sizes[output.name] = measure_output(context.cluster, output, run, None)[0]
     return GateDecision(
         accepted=not any(review.is_missing and review.output == RECOMMENDATIONS for review in reviews),
         forced=run.audit.forced or any(review.is_overridden for review in reviews),
         compared_with=context.previous_run.name if context.previous_run else None,
         checks=(*audited, *of_models, *(finding for review in reviews for finding in review.findings)),
-        sizes={review.output.name: review.size for review in reviews},
+        sizes=sizes,
         held=held_lines(context.lake),
-        kept_lists={review.output.name: review.kept_from for review in reviews if review.kept_from},
+        kept_lists=kept,
         replaced_model=wanted if run.result(RecommendResult).served != wanted else None,
     )
 
