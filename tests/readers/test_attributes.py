@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from longtail.dataset.item_features import item_features, user_features
-from longtail.readers.attributes import item_prices, typed_column
+from longtail.readers.attributes import item_prices
 from longtail.readers.items import read_catalog, read_users
 from longtail.readers.settings import ItemsSettings, UsersSettings
 from tests.readers.test_cases import CASES
@@ -74,20 +74,6 @@ def test_an_odd_cell_or_a_blank_column_changes_no_other_feature(write):
     assert features(write(odd), numeric="price,weight").names == ["price"]
     prices = item_prices(read_catalog(write(odd), ItemsSettings()), ItemsSettings())
     np.testing.assert_array_equal(prices, [4, np.nan, 8, 7])
-
-
-@pytest.mark.parametrize(
-    ("cells", "typed"),
-    [
-        (["1.5", "TBD", "3", None], [1.5, None, 3, None]),
-        (["yes", "no", "preorder"], [True, False, None]),
-        (["007", "8"], ["007", "8"]),
-        (["38", "40", "42", "S", "M"], ["38", "40", "42", "S", "M"]),
-        ([None, "n/a"], [None, None]),
-    ],
-)
-def test_a_column_keeps_its_type(cells, typed):
-    assert typed_column(pa.array(cells, pa.string())).to_pylist() == typed
 
 
 VECTORS = [[3.0, -4.0], [0.5, 0.0], None, [0.6, 0.8]]

@@ -78,22 +78,6 @@ def holds_vectors(text: pa.Array) -> bool:
     )
 
 
-def typed_column(text: pa.Array) -> pa.Array:
-    """Return numbers, truth values or text, by what the cells mostly are. A code such as 007 is text.
-
-    An odd cell is null, and a blank column has the null type, so that neither breaks a query.
-    """
-    if is_missing(text).all():
-        return pa.nulls(len(text))
-    numbers = parse_numbers(pc.utf8_rtrim(text.fill_null(""), "+"))
-    if mostly(text, np.isfinite(numbers)) and not matches(text, r"^0\d|^\d{16}").any():
-        return pa.array(numbers, mask=~np.isfinite(numbers))
-    true, false = _truth(text)
-    if mostly(text, true | false) and not matches(text, "(?i)stock|available").any():
-        return pa.array(true, mask=~(true | false))
-    return text
-
-
 def column_flags(
     column: pa.Array | pa.ChunkedArray, describe: Callable[[int], str] | None = None
 ) -> np.ndarray:

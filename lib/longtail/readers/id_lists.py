@@ -24,14 +24,12 @@ _PAIR_ADVICE = "write a user id and an item id on each line, or name their colum
 
 def read_ids(source: str, kind: Literal["user", "item"] = "item") -> pa.Array:
     """Return the distinct ids of a file with one on each line, or with a header that names their column."""
-    own, other = (names.USER, names.ITEM) if kind == "user" else (names.ITEM, names.USER)
-    patterns = (*own[:2], "ids?", *own[2:])
+    own, other = (names.USER, names.ITEM_ID) if kind == "user" else (names.ITEM, names.USER_ID)
+    patterns = (*(names.USER_ID if kind == "user" else names.ITEM_ID), "ids?", *own)
     advice = f"write one id on each line, or name their column {kind}_id"
 
     def is_header(row: Row) -> bool:
-        return any(
-            names.is_named(names.plain(cell), *patterns, *other[:2]) for cell in row
-        ) and not is_number(row[0])
+        return names.has_named(row, *patterns, *other) and not is_number(row[0])
 
     found = [pa.array([], pa.string())]
     for file in find_files(source):
@@ -44,11 +42,10 @@ def read_ids(source: str, kind: Literal["user", "item"] = "item") -> pa.Array:
                 if any(any(row[1:]) or "\t" in row[0] for row in table.sample()):
                     raise InputError(f"has several columns; {advice}")
                 columns = [0]
-            if any(names.is_named(name, *other[:2]) for name in table.names) and not names.is_named(
-                table.names[columns[0]], *own
-            ):
+            has_other = any(names.is_named(name, *other) for name in table.names)
+            if has_other and not names.is_named(table.names[columns[0]], *own):
                 raise InputError(f"does not list {kind}s; {advice}")
-            if kind == "item" and any(names.is_named(name, *names.USER[:2]) for name in table.names):
+            if has_other and kind == "item":
                 raise InputError(f"pairs items with users, so it is no list of items; {advice}")
             found += (ids for _, (ids,) in _id_columns(table, columns, advice))
     ids = pc.unique(pa.concat_arrays(found))
@@ -59,9 +56,7 @@ def read_pairs(source: str) -> Iterator[pa.Table]:
     """Yield `user_id` and `item_id` from the columns that a header names, or else the first two."""
 
     def is_header(row: Row) -> bool:
-        return all(
-            any(names.is_named(names.plain(cell), *role) for cell in row) for role in (names.USER, _ITEM)
-        )
+        return names.has_named(row, *names.USER) and names.has_named(row, *_ITEM)
 
     for file in find_files(source):
         with blaming(file.location):

@@ -24,11 +24,19 @@ from longtail.readers.variants import one_row_for_each_id, with_product_cells
 
 Kind = Literal["item", "user"]
 
-_ITEM, _USER = names.ITEM, names.USER
 _IDS = {
-    "item": (*_ITEM[:2], "ids?", *_ITEM[2:4], *names.OTHER_ID, _ITEM[4], *names.ITEM_NAME, "name"),
-    "user": (*_USER[:2], "ids?", *_USER[2:], *names.SESSION, "name"),
+    "item": (
+        *names.ITEM_ID,
+        "ids?",
+        *names.ITEM_CODE,
+        *names.OTHER_ID,
+        *names.ITEM,
+        *names.ITEM_NAME,
+        "name",
+    ),
+    "user": (*names.USER_ID, "ids?", *names.USER_WORD, *names.SESSION, "name"),
 }
+_TITLES = (*names.TITLE, f"(?!stock){names.ITEM_WORD}")
 _LEAST_MATCHED = 0.01
 
 
@@ -137,9 +145,7 @@ def _read(table: Table, settings: AttributesSettings, kind: Kind) -> Iterator[pa
     key = key or 0
     chosen: dict[str, int | None] = {f"{kind}_id": key}
     if isinstance(settings, ItemsSettings):
-        title = _column(
-            header, settings.title_column, (*names.TITLE, f"(?!stock){_ITEM[4]}"), key, "items.title_column"
-        )
+        title = _column(header, settings.title_column, _TITLES, key, "items.title_column")
         chosen["title"] = key if title is None and names.is_named(header[key], *names.TITLE) else title
     for index, name in enumerate(header):
         # A name of symbols alone is as plain as the empty name of an index column.

@@ -37,10 +37,7 @@ def choose_item(cast: Casting) -> None:
             return False
         if cast.holds_names(column) and any(sample.is_finer(rival, column) for rival in others):
             return False
-        is_renumbered = all(
-            sample.determines(rival, column) and sample.determines(column, rival) for rival in others
-        )
-        return is_renumbered or not item_fault(cast, column)
+        return not others or not item_fault(cast, column)
 
     chosen = best(ranks, is_sound)
     # If none of the named columns can hold items, the question is about the one that can.
@@ -67,9 +64,7 @@ def item_fault(cast: Casting, column: int) -> str:
         return EMPTY
     if not recurrence(sample.codes(column), _owners(cast)):
         return "has another item on every row" if distinct(_owners(cast)) != 1 else ""
-    titles = [
-        c for c, name in enumerate(cast.header) if c != column and names.is_named(name, *names.ITEM_NAME)
-    ]
+    titles = [c for c in range(len(cast.header)) if c != column and cast.is_named(c, *names.ITEM_NAME)]
     if any(sample.determines(column, title) and sample.distinct(title) > 1 for title in titles):
         return ""
     if any(_disagree(cast, column, title) for title in titles):
@@ -140,7 +135,7 @@ def choose_title(cast: Casting) -> None:
 
     def fits(column: int) -> bool:
         usual = agreement(cast.sample.codes(item), cast.sample.codes(column))
-        if cast.sample.distinct(column) == 1 < cast.sample.distinct(item) and cast.is_named(column, "title"):
+        if cast.sample.distinct(column) == 1 < cast.sample.distinct(item):
             return False
         return usual is None or usual >= 0.5 or cast.sample.determines(column, item)
 

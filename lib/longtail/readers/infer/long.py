@@ -101,10 +101,8 @@ def _item_column_by_name(header: Sequence[str], settings: InputSettings) -> int 
     patterns = (*names.ITEM, *names.ITEM_NAME, *names.OTHER_ID)
     others = [index for index, name in enumerate(header) if not names.is_named(name, *names.USER)]
     nested = [index for index in others if "[]" in header[index]]
-    return next(
-        iter(names.candidates(header, names.SURE_ITEM, nested) or names.candidates(header, patterns, others)),
-        None,
-    )
+    found = names.candidates(header, names.SURE_ITEM, nested) or names.candidates(header, patterns, others)
+    return next(iter(found), None)
 
 
 def _doubts_after(
@@ -174,11 +172,9 @@ def _value_rule(cast: Casting, separator: str | None, kept: Reading | None) -> V
     rule = _at_first_look(
         lambda some: find_rule(cast.header[value], some, separator, settings, meaning), cells
     )
-    are_quantities = cast.roles.get("order") is not None and cast.sample.share(value, "[12]") > 0.5
+    is_of_orders = cast.roles.get("order") is not None and rule.meaning == "numbers" and not meaning
     return (
-        replace(rule, meaning="counts")
-        if rule.meaning == "numbers" and are_quantities and not meaning
-        else rule
+        replace(rule, meaning="counts") if is_of_orders and cast.sample.share(value, "[12]") > 0.5 else rule
     )
 
 
@@ -201,13 +197,13 @@ def _item_separator(cast: Casting, kept: Reading | None) -> str | None:
 
 
 def _reuses_order_ids(cast: Casting, kept: Reading | None) -> bool:
-    if cast.roles.get("order") is None:
+    if (order := cast.roles.get("order")) is None:
         return False
     if cast.settings.order_ids:
         return cast.settings.order_ids == "reused"
     if kept and kept.reuses_order_ids is not None:
         return kept.reuses_order_ids
-    return reuses_order_ids(cast)
+    return reuses_order_ids(cast, order)
 
 
 def _at_first_look(find: Callable[[Row], Finding], cells: Row) -> Finding:
@@ -227,17 +223,13 @@ def _reading(layout: Long, cast: Casting, kept: Reading | None) -> Reading | Non
     # Once a setting is taken away, the columns that it displaced must be free again.
     is_stated = any(getattr(settings, f"{role}_column") for role in ROLES)
     displaced = layout_of(header) if is_stated else ()
-    unused = [
-        c
-        for c in range(len(header))
-        if c in cast.ignored or (c not in layout.roles.values() and sample.filled(c))
-    ]
+    unused = [c for c in range(len(header)) if c not in layout.roles.values() and sample.filled(c)]
     has_orders = sample.filled(found.get("order")) > 0 or (kept and kept.reuses_order_ids is not None)
     has_values = sample.filled(found.get("value")) > 0 or (kept and kept.meaning)
     return Reading(
         layout=layout_of(header),
         roles={role: header[column] for role, column in found.items()},
-        ignored=tuple(header[column] for column in unused if header[column] not in displaced),
+        ignored=tuple(header[c] for c in sorted({*unused, *cast.ignored}) if header[c] not in displaced),
         meaning=layout.rule.meaning if has_values and not settings.worded_ratings else None,
         time_patterns=layout.time_patterns or (kept.time_patterns if kept else ()),
         clock_digits=layout.clock_digits,

@@ -1,4 +1,7 @@
-"""A column's name says much about its content. The patterns here match names as `plain` spells them."""
+"""A column's name says much about its content. The patterns here match names as `plain` spells them.
+
+In a tuple of patterns, the better names come first.
+"""
 
 import re
 import unicodedata
@@ -17,13 +20,20 @@ _COUNTED = "play|listen|view|click|purchase|visit|order|watch|download|interacti
 
 EMAIL = f"(?:{_USERS}|billing|contact)?email(?:address)?"
 LASTING_USER = f"(?:{_USERS})(?:unique|master|global){_ID}|(?:unique|master|global)(?:{_USERS}){_ID}"
-_USER_NAMES = (f"(?:{_USERS})name|email", EMAIL, LASTING_USER)
-USER = (f"user{_ID}", f"(?:{_USERS}){_ID}|uid", "users?", f"(?:{_USERS})s?", *_USER_NAMES)
-SESSION = ("(?:userpseudo|anonymous|distinct|cookie|fullvisitor)id", f"(?:user)?session{_ID}?")
-_CODES = "isbn(?:1[03])?|(?:parent)?asin|(?:lineitem|variant|product|item)?skus?|ean|upc|gtin|plu|barcode"
-ITEM = (f"item{_ID}", f"(?:{_ITEMS}){_ID}|iid", "items?", _CODES, f"(?:{_ITEMS})(?:s|list)?")
+USER_ID = (f"user{_ID}", f"(?:{_USERS}){_ID}|uid")
+USER_WORD = ("users?", f"(?:{_USERS})s?", f"(?:{_USERS})name|email", EMAIL, LASTING_USER)
+USER = (*USER_ID, *USER_WORD)
+SESSION_ID = f"(?:user)?session{_ID}?"
+SESSION = ("(?:userpseudo|anonymous|distinct|cookie|fullvisitor)id", SESSION_ID)
+ITEM_ID = (f"item{_ID}", f"(?:{_ITEMS}){_ID}|iid")
+ITEM_CODE = (
+    "items?",
+    "isbn(?:1[03])?|(?:parent)?asin|(?:lineitem|variant|product|item)?skus?|ean|upc|gtin|plu|barcode",
+)
+ITEM_WORD = f"(?:{_ITEMS})(?:s|list)?"
+ITEM = (*ITEM_ID, *ITEM_CODE, ITEM_WORD)
 ITEM_NAME = (f"(?:{_ITEMS}|lineitem)(?:name|title)",)
-SURE_ITEM = (*ITEM[:4], "products?", *ITEM_NAME)
+SURE_ITEM = (*ITEM_ID, *ITEM_CODE, "products?", *ITEM_NAME)
 ITEM_LIST = f"(?:{_ITEMS}|sku)(?:s|ids|list|codes)"
 _NOT_ITEMS = "order|session|transaction|event|row|rating|review|invoice|store|category|pa|device|message|anon"
 OTHER_ID = (rf"(?!{_NOT_ITEMS})\w{{2,}}id",)
@@ -39,7 +49,8 @@ COUNT = (
     "|(?:hours|minutes|seconds|ms|times)(?:played|watched)?|clicked|purchased|bought|viewed|watched|played"
     "|strength|confidence"
 )
-VALUE = ("ratings?", RATING, LIKE, EVENT, COUNT, "(?:event)?value|feedback|preference|pref")
+VAGUE_VALUE = "(?:event)?value|feedback|preference|pref"
+VALUE = ("ratings?", RATING, LIKE, EVENT, COUNT, VAGUE_VALUE)
 TIME = ("timestamps?(?:ms|s|utc)?", "ts|datetime|(?:unix|epoch)(?:review)?(?:time|timestamp)?(?:ms|s)?")
 DATED = (f"(?:{_EVENTS})(?:timestamp|datetime|ts|at)", f"(?:{_EVENTS})(?:time|date|on)", "date|time")
 OTHER_TIME = r".*(?:birth|release|signup|join|regist|publi|expir|ship|deliver).*"
@@ -50,12 +61,9 @@ DURATION = r"\w*(?:duration|length|elapsed|spent|(?:play|watch|run|dwell|wait|le
 CLOCK = rf"(?!{DURATION})\w*(?:time|clock|hour)(?:ofday|utc|local)?"
 ANY_ID = rf"\w*(?:{_ID}|ref|reference)"
 _ORDERS = "order|invoice|transaction|trans|txn|basket|receipt|ticket|bill|sales?|checkout"
-ORDER = (
-    "orderid",
-    f"(?:sales|purchase|amazon|web)?(?:{_ORDERS})(?:{_ID}|ref|reference)|invoice|basket",
-    f"name|{_ORDERS}",
-)
-"""The last of these are vague, and hold orders only if their shape says so."""
+ORDER_ID = ("orderid", f"(?:sales|purchase|amazon|web)?(?:{_ORDERS})(?:{_ID}|ref|reference)|invoice|basket")
+ORDER = (*ORDER_ID, f"name|{_ORDERS}")
+"""A bare word such as `ticket`, or Shopify's `Name`, holds orders only if its shape says so."""
 EVENT_ID = "(?:event|message|insert)(?:id|uuid)"
 DESCRIPTION = "(?:item|product)?description"
 EVENT_TITLE = (*ITEM_NAME, f"{DESCRIPTION}|title")
@@ -92,6 +100,11 @@ def is_named(name: str, *patterns: str) -> bool:
     """Return whether a name, or the end of a nested one such as `properties.sku`, matches a pattern."""
     ends = (name.split(".", depth)[-1] for depth in range(len(_NESTING.findall(name)) + 1))
     return any(re.fullmatch("|".join(patterns), plain(end)) for end in ends)
+
+
+def has_named(row: Sequence[str], *patterns: str) -> bool:
+    """Return whether a row that may be a header has such a name. A point in a cell of data is no nesting."""
+    return any(is_named(plain(cell), *patterns) for cell in row)
 
 
 def candidates(names: Sequence[str], patterns: Sequence[str], among: Sequence[int]) -> list[int]:

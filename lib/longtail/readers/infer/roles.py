@@ -32,9 +32,9 @@ def is_ratings_header(row: Row, settings: InputSettings) -> bool:
     if settings.columns and [names.plain(cell) for cell in row] == list(map(names.plain, settings.columns)):
         return True
     chosen = {names.plain(name) for name in (settings.user_column, settings.item_column) if name}
-    ids = (names.USER + names.SESSION, names.ITEM + names.ITEM_NAME, names.ORDER[:1])
+    ids = (names.USER + names.SESSION, names.ITEM + names.ITEM_NAME, ("orderid",))
     roles = (*ids, names.VALUE, (*names.TIME, "date|time"))
-    found = sum(any(names.is_named(names.plain(cell), *patterns) for cell in row) for patterns in roles)
+    found = sum(names.has_named(row, *patterns) for patterns in roles)
     return found + len(chosen & set(map(names.plain, row))) >= 2 and not "".join(row[2:3]).isdigit()
 
 
@@ -56,15 +56,7 @@ def find_roles(
     if "item" in cast.roles and "user" in cast.roles:
         user_column.doubt_placeholder(cast)
         value_columns.ask_about_values(cast)
-    value = cast.roles.get("value")
-    # In a log of events that are all ratings, the event's value is the rating.
-    if value is not None and not settings.value_column and cast.is_named(value, names.EVENT):
-        stars = names.candidates(cast.header, names.VALUE[-1:], cast.free())
-        if stars and all(
-            names.is_named(cell, names.RATING, "rated|review") for cell in sample.columns[value]
-        ):
-            cast.header = [*cast.header[: stars[0]], "rating", *cast.header[stars[0] + 1 :]]
-            cast.roles["value"] = stars[0]
+    value_columns.choose_rating_of_event(cast)
     return cast
 
 
@@ -150,7 +142,7 @@ def _as_told(header: Sequence[str], sample: Sample, settings: InputSettings) -> 
     if not doubts and own.keys() >= {"user", "item", *wanted}:
         if fits and set(own.values()) >= set(wanted.values()):
             own = {role: own[role] for role in wanted}
-        vague = own.get("value") is not None and names.is_named(header[own["value"] or 0], names.VALUE[-1])
+        vague = (value := own.get("value")) is not None and cast.is_named(value, names.VAGUE_VALUE)
         return replace(cast, header=told if fits and own == wanted and vague else header, roles=own)
     if not fits:
         raise InputError(

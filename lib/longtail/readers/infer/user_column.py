@@ -17,7 +17,7 @@ def choose_user(cast: Casting) -> None:
     if "user" in cast.roles or not (ranks := cast.proposed(names.USER) or cast.proposed(names.SESSION)):
         return
     sample, rivals = cast.sample, [column for rank in ranks for column in rank]
-    order = cast.roles.get("order", next(iter(cast.named(names.ORDER[:2])), None))
+    order = cast.roles.get("order", next(iter(cast.named(names.ORDER_ID)), None))
 
     def outlives(rival: int, column: int) -> bool:
         if not sample.distinct(column) == sample.distinct(order) > sample.distinct(rival) > HANDFUL:
@@ -77,7 +77,7 @@ def doubt_user(cast: Casting, user: int) -> None:
     if is_constant and (likely := likely_users(cast)):
         cast.ask(f"the user column {cast.label(user)} has only one value", "user", [*likely[:3], user])
     others = cast.named(names.OTHER_ID, lambda column: not sample.varies_within(column, user))
-    if others and cast.is_named(user, names.SESSION[-1]):
+    if others and cast.is_named(user, names.SESSION_ID):
         cause = f"the user may be in {names.listed([cast.header[column] for column in others])}"
         cast.ask(cause, "user", [*others, user])
 

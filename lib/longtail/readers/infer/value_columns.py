@@ -34,6 +34,16 @@ def choose_value(cast: Casting) -> None:
     )
 
 
+def choose_rating_of_event(cast: Casting) -> None:
+    """In a log of events that are all ratings, the event's value is the rating."""
+    event, stars = cast.roles.get("value"), cast.best_named([names.VAGUE_VALUE])
+    if event is None or not stars or cast.settings.value_column or not cast.is_named(event, names.EVENT):
+        return
+    if all(names.is_named(cell, names.RATING, "rated|review") for cell in cast.sample.columns[event]):
+        cast.header = [*cast.header[: stars[0]], "rating", *cast.header[stars[0] + 1 :]]
+        cast.roles["value"] = stars[0]
+
+
 def choose_amounts(cast: Casting) -> None:
     """Find the quantity, the event id and the price. A unit price goes with its item; a total does not."""
     sample = cast.sample
