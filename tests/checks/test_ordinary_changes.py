@@ -15,6 +15,7 @@ from tests.checks.purchases import (
     purchases,
     served,
 )
+from tests.pipeline.shop import QUICK
 
 COLLECTION = [f"spring{number}" for number in range(60)]
 
@@ -91,6 +92,13 @@ def test_an_unusual_delivery_goes_live_with_a_warning(running, name):
         assert not found(running, "fail")
         if day == 4:
             assert warnings <= found(running, "warn") and all(check in log for check in warnings)
+
+
+def test_new_users_whose_numbers_are_also_those_of_items(shop):
+    numbers = [str(number) for number in range(200)]
+    for day, users in ((1, numbers[:80]), (2, numbers[80:120])):
+        deliver(day, purchases(day, users, 12, numbers))
+        shop(f"run daily --date 2024-01-0{day} {QUICK}")
 
 
 def test_other_items_go_on_sale_and_the_sale_ends(running):

@@ -33,7 +33,8 @@ def with_familiarity(profile: Profile, events: pa.Table, live: Lookup) -> Profil
         "new_users": int(np.count_nonzero(~pairs.is_known_user)),
         "known_items": float(np.mean(_item_numbers(live.ratings, one_chunk(events["item_id"])) >= 0)),
         "known_pairs": float(np.mean(~is_new & (pairs.item_numbers[pairs.items] >= 0))),
-        "swapped_pairs": pairs.share_known_if_swapped(),
+        "swapped_pairs": (swapped := pairs.share_known_if_swapped()),
+        "swapped_by_chance": _share_of_items_named_like_users(live.ratings) if swapped else 0,
         "popularity_fit": pairs.popularity_fit(np.ones(len(is_new), bool)),
         "newcomers": pairs.newcomers(is_new),
     }
@@ -58,6 +59,10 @@ def _are_users(ratings: Ratings, ids: pa.Array) -> np.ndarray:
     for block in ratings.blocks:
         known |= np.isin(keys, ratings.keys("user", block))
     return known
+
+
+def _share_of_items_named_like_users(ratings: Ratings) -> float:
+    return float(ratings.item_counts[_are_users(ratings, ratings.items["ids"])].sum() / max(ratings.count, 1))
 
 
 @dataclass(frozen=True)

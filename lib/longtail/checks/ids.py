@@ -17,7 +17,7 @@ MIN_KNOWN = Limit("min_known", 0.05, "The least number of known users or items, 
 
 @check(NewDelivery, "fail", MAX_SWAPPED)
 def swapped_ids(delivery: NewDelivery, max_swapped: float) -> Outcome:
-    """Both readings are tried, since users and items may be numbered alike."""
+    """Users and items may be numbered alike, so the exchange must beat both the given order and chance."""
     now = delivery.profile
     if now.known_pairs is None or now.swapped_pairs is None or now.users < FEWEST / 2:
         return not_made("there are too few users, or there is no live run")
@@ -25,7 +25,7 @@ def swapped_ids(delivery: NewDelivery, max_swapped: float) -> Outcome:
         f"{now.known_pairs:.0%} of its pairs name a known user and item, "
         f"and {now.swapped_pairs:.0%} would with the two columns exchanged"
     )
-    return Outcome(now.swapped_pairs - now.known_pairs <= max_swapped, figures)
+    return Outcome(now.swapped_pairs - max(now.known_pairs, now.swapped_by_chance) <= max_swapped, figures)
 
 
 @check(NewDelivery, "fail", MIN_KNOWN)

@@ -60,6 +60,8 @@ class Profile(Stored):
     known_pairs: float | None = None
     swapped_pairs: float | None = None
     """The share of pairs whose user and item are both known, as given and with the two ids exchanged."""
+    swapped_by_chance: float = 0
+    """The share of the live run's ratings whose item has the id of a user, as when both are numbered."""
     newcomers: Newcomers | None = None
     popularity_fit: Estimate | None = None
     """This is 1 where items are as popular as those of the history, and 0 where they are drawn evenly."""

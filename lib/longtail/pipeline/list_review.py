@@ -16,7 +16,7 @@ from longtail.outputs.rules import GivenRules, Rules
 from longtail.outputs.sizes import measure_output
 from longtail.pipeline.context import Context
 from longtail.pipeline.previous import Previous
-from longtail.pipeline.rule_files import BAN_ROLES, given_rules, kept_table
+from longtail.pipeline.rule_files import BAN_ROLES, Role, given_rules, kept_table
 from longtail.pipeline.tolerance import tolerating
 
 _log = logging.getLogger(__name__)
@@ -112,6 +112,7 @@ def _keep_last_good_rows(context: Context, output: Output) -> Run | None:
 def _todays_rules(context: Context) -> GivenRules:
     """The gate may run where the rules' files cannot be read, so it goes by the run's own copies."""
     run, ratings, settings = context.run, context.ratings, context.config.rules
-    tables = {role: table for role in ("items", *BAN_ROLES) if (table := kept_table(run, role)) is not None}
+    roles: tuple[Role, ...] = ("items", *BAN_ROLES)
+    tables = {role: table for role in roles if (table := kept_table(run, role)) is not None}
     servable = ratings.items["ids"].filter(Rules.load(ratings, settings).allowed)
     return replace(given_rules(settings, tables), listed=servable)
