@@ -23,7 +23,8 @@ def test_a_run_on_spark_is_quiet_and_gives_the_same_lists(shop):
         command, capture_output=True, text=True, env=os.environ | {"TMPDIR": str(shop.folder)}
     )
     assert done.returncode == 0, done.stderr
-    assert all(re.fullmatch(r"\w+: done in .*|  [A-Z].* \d+/\d+", line) for line in done.stderr.splitlines())
+    ours = r"\S+Z (\w+: (done in|made anew,) .*|  [A-Z].* \d+/\d+)"
+    assert [line for line in done.stderr.splitlines() if not re.fullmatch(ours, line)] == []
     assert done.stdout.startswith("Run ")
     assert not [file for file in shop.folder.rglob("*") if file.is_file() and b"hunter2" in file.read_bytes()]
     shop.run(flags)
