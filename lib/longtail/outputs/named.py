@@ -10,13 +10,14 @@ import pyarrow as pa
 from longtail.compute.cluster import Sums
 from longtail.dataset.ratings import Ratings
 from longtail.errors import InputError
+from longtail.lake.runs import Run
 from longtail.outputs.cells import Cells
 from longtail.outputs.kinds.base import ListKind
 from longtail.outputs.kinds.by_user import UserListKind, write_together
 from longtail.outputs.kinds.context import ListContext
 from longtail.outputs.kinds.for_user import Recommendations
-from longtail.outputs.kinds.registry import open_list
-from longtail.outputs.output import RECOMMENDATIONS
+from longtail.outputs.kinds.registry import open_list, parse_settings
+from longtail.outputs.output import RECOMMENDATIONS, Output
 from longtail.outputs.scope import Scope
 from longtail.outputs.settings import ListSettings
 
@@ -75,6 +76,17 @@ def prepare_lists(
             if named.name not in proven:
                 raise
             (scope.folder / _FAILURE).write_json({"message": str(error)})
+
+
+def stored_conditions(run: Run) -> dict[Output, Scope]:
+    """Return the `where` of each output that has one, as it was last worked out for the run."""
+    tables = run.request.config.get("lists", {})
+    lists = [open_list(name, parse_settings(table)) for name, table in tables.items() if table.get("where")]
+    if not lists or run.damaged_files():
+        return {}
+    ratings = Ratings.open(run.state, run.work)
+    scopes = {output: Scope(ratings, named.name) for named in lists for output in named.outputs}
+    return {output: scope for output, scope in scopes.items() if not (scope.folder / _FAILURE).exists()}
 
 
 def write_lists(context: ListContext) -> tuple[Sums, dict[str, str]]:

@@ -1,8 +1,8 @@
-"""Taking what is forbidden today out of lists that were made earlier. It needs only their files."""
+"""Taking what is forbidden today out of lists that were made earlier. It needs no model."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,27 +12,33 @@ import pyarrow.compute as pc
 
 from longtail.arrays import one_chunk, to_numpy
 from longtail.compute.cluster import Cluster
+from longtail.dataset.ratings import blocks_of_keys
+from longtail.kernels.hashing import hash_ids
 from longtail.kernels.sparse import pointers
 from longtail.lake.location import Location
 from longtail.lake.runs import Run
+from longtail.outputs.cut import item_numbers
+from longtail.outputs.named import stored_conditions
 from longtail.outputs.output import Output
 from longtail.outputs.rules import GivenRules, is_outside
+from longtail.outputs.scope import UNKNOWN, Scope
 from longtail.outputs.tables import ROW_GROUP
 
 
 def refilter(cluster: Cluster, source: Run, target: Run, outputs: Sequence[Output], given: GivenRules) -> int:
     """Write these outputs of `source` into `target`, without the forbidden rows. Return how many went.
 
-    The two runs may be the same. Lists get shorter, as nothing takes the places that fall free.
+    A row is forbidden by `given`, or by its list's `where` as `target` has stored it. The two runs may be the
+    same. Lists get shorter, as nothing takes the places that fall free.
     """
-    jobs = []
+    jobs, conditions = [], stored_conditions(target)
     for output in outputs:
         if source != target:
             output.folder(target).delete()
         jobs += [(output, file, output.folder(target) / file.name) for file in output.files(source)]
     rules_file = target.work.as_scratch() / "forbidden"
     _Forbidden.store(given, rules_file)
-    dropped = cluster.map("Applying today's rules", partial(_refilter_file, rules_file), jobs)
+    dropped = cluster.map("Applying today's rules", partial(_refilter_file, rules_file, conditions), jobs)
     rules_file.delete()
     return sum(dropped)
 
@@ -86,10 +92,32 @@ class _Forbidden:
         return gone
 
 
-def _refilter_file(rules_folder: Location, job: tuple[Output, Location, Location]) -> int:
+def _fail_condition(scope: Scope, output: Output, table: pa.Table, item_column: str) -> np.ndarray:
+    """Return a flag for each row whose item does not meet the list's `where` for the row's user."""
+    items = item_numbers(scope.ratings, table[item_column])
+    if "user_id" not in table.column_names:
+        return ~(scope.allowed(UNKNOWN) if output.stands_in_for else scope.allowed_for_anyone())[items]
+    segments = np.full(len(table), UNKNOWN)
+    for block in np.unique(blocks_of_keys(hash_ids(one_chunk(table["user_id"])), len(scope.ratings.blocks))):
+        places = pc.index_in(table["user_id"], scope.ratings.user_ids.read(int(block))["ids"])
+        places = to_numpy(places.fill_null(-1))
+        segments[places >= 0] = scope.by_user.read(int(block), ["segments"])["segments"][places[places >= 0]]
+    fails, order = np.zeros(len(table), bool), np.argsort(segments)
+    found, starts = np.unique(segments[order], return_index=True)
+    for segment, rows in zip(found, np.split(order, starts[1:]), strict=False):
+        fails[rows] = ~scope.allowed(segment)[items[rows]]
+    return fails
+
+
+def _refilter_file(
+    rules_folder: Location, conditions: Mapping[Output, Scope], job: tuple[Output, Location, Location]
+) -> int:
     output, source, target = job
     forbidden, table = _Forbidden.load(rules_folder), source.read_table()
-    gone = forbidden.rows(table, "neighbor_id" if "neighbor_id" in table.column_names else "item_id")
+    item_column = "neighbor_id" if "neighbor_id" in table.column_names else "item_id"
+    gone = forbidden.rows(table, item_column)
+    if output in conditions:
+        gone |= _fail_condition(conditions[output], output, table, item_column)
     kept = without_rows(table, gone)
     has_changed = bool(gone.any())
     if "because" in output.column_names:

@@ -57,7 +57,7 @@ def draw_up(name: str, command: Command, lake: Lake) -> Agenda:
     if command.ratings:
         config = load_config(command.conf, command.assignments, stored_settings(lake.tuned_settings()))
         _check_overrides(command, config)
-        if not command.preview and (live := next(iter(lake.lineage()), None)):
+        if live := next(iter(lake.lineage()), None):
             refuse_vanished_settings(command, config, live)
         return Agenda(config, _steps(name, command, config))
     origin = _origin(name, command, lake)

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from longtail.compute.cluster import Cluster
-from longtail.config import Config
+from longtail.config import Config, stored_config
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.splits import Split
 from longtail.history.version import HistoryVersion
@@ -82,6 +82,10 @@ class Night:
 
     def on(self, run: Run) -> Context:
         return Context(self.command, self.lake, self.config, self.cluster, self.confirm_lease, run)
+
+    def on_finished(self, run: Run) -> Context:
+        """Return the context of a run under its own settings."""
+        return replace(self, config=stored_config(run.request.config)).on(run)
 
 
 @dataclass(frozen=True)

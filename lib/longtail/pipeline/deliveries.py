@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 
 
 def list_deliveries(command: Command) -> list[tuple[Delivery, Effect | None]]:
-    """Return each delivery with its effect, which is not known before a lake of format 1 is converted."""
+    """Return each delivery with its effect, which is not known while the lake waits for its migration."""
     lake = Lake.at(command.out)
     _refuse_other_folder(lake)
     if unconverted := unconverted_deliveries(lake):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,7 @@ from longtail.compute.cluster import Cluster
 from longtail.config import load_config
 from longtail.dataset.erasure import UserEraser, erase_from_ratings
 from longtail.dataset.ratings import Ratings
-from longtail.errors import InputError
+from longtail.errors import InputError, LongtailError
 from longtail.history.erasure import delete_unlisted, erase_rejects, erase_users
 from longtail.history.forgotten import is_forgotten
 from longtail.history.ledger import Ledger
@@ -28,9 +29,14 @@ from longtail.outputs.tables import ROW_GROUP
 from longtail.outputs.vectors import USER_VECTORS
 from longtail.pipeline.context import HISTORY_FILE, Command
 from longtail.pipeline.rule_files import kept_file
+from longtail.pipeline.runner import execute
 from longtail.pipeline.steps.publish import chosen_stores, send
+from longtail.pipeline.tolerance import tolerating
 from longtail.pipeline.writing import writing
 from longtail.report.page import write_report
+from longtail.stores.known import KnownStores
+
+_log = logging.getLogger(__name__)
 
 
 def forget(command: Command, user_ids: pa.Array, cluster: Cluster | None = None) -> int:
@@ -39,6 +45,7 @@ def forget(command: Command, user_ids: pa.Array, cluster: Cluster | None = None)
     if not lake.exists:
         raise InputError(f"{lake.root} holds no runs")
     cluster = cluster or session.spark_cluster(config.spark)
+    _mend_live_run(lake, command, cluster)
     with writing(lake, config, cluster) as confirm:
         live = lake.current()
         found = Ratings.open(live.state, live.work).find_users(user_ids) if live else ()
@@ -47,7 +54,7 @@ def forget(command: Command, user_ids: pa.Array, cluster: Cluster | None = None)
         lake.forget(hash_ids(user_ids))
         forgotten = lake.forgotten()
         (lake.root / "tuning").delete()
-        # A damaged run cannot be searched for the users, so it loses all that it holds, unless it is live.
+        # A damaged run cannot be searched for the users, so it loses all that it holds.
         finished = [run for run in lake.runs() if run.manifest and (run == live or not run.damaged_files())]
         for run in set(lake.run_folders()) - set(finished):
             _start_over(run)
@@ -56,6 +63,8 @@ def forget(command: Command, user_ids: pa.Array, cluster: Cluster | None = None)
             erase_users(cluster, lake.history, ledger, forgotten)
         delete_unlisted(lake.history, ledger)
         _erase_from_table(cluster, lake.root / "ratings", forgotten)
+        if live:
+            KnownStores(lake).outdate(live.name)
         for run in finished:
             confirm()
             with run.changing():
@@ -64,6 +73,17 @@ def forget(command: Command, user_ids: pa.Array, cluster: Cluster | None = None)
             confirm()
             send(cluster, live, chosen_stores(lake, config.stores, []), erasing=True)
     return known
+
+
+def _mend_live_run(lake: Lake, command: Command, cluster: Cluster) -> None:
+    """The stores lose the users by getting the live run again, so there must be a whole one."""
+    if (live := lake.pointed_at()) and (live != lake.current() or live.damaged_files()):
+        _log.warning("Run %s is damaged, and is made again first", live.name)
+        try:
+            execute("run", command, cluster)
+        except LongtailError as error:
+            advice = "nobody was forgotten yet; run a night, and then this command again"
+            raise type(error)(f"run {live.name} is damaged, so {advice}. {error}") from None
 
 
 def _start_over(run: Run) -> None:
@@ -98,7 +118,9 @@ def _erase_from_run(cluster: Cluster, lake: Lake, run: Run, forgotten: np.ndarra
     erasers += [ratings.shards("user", part).blank_rows for part in by_user if part.name in Scope.BY_USER]
     users, left = erase_from_ratings(cluster, ratings, forgotten, erasers)
     write_stored(run.folder / "erased.json", Erased(users=users, share=1 - left / max(ratings.count, 1)))
-    write_report(lake, run, run.stored("manifest.json", Manifest))
+    (run.folder / "report.html").delete()
+    with tolerating(f"The report of run {run.name} was not drawn again"):
+        write_report(lake, run, run.stored("manifest.json", Manifest))
     run.folder.delete_drafts()
 
 

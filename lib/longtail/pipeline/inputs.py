@@ -120,9 +120,9 @@ def full_names(sources: Mapping[str, str | None]) -> dict[str, str]:
 
 
 def ban_source(role: BanRole, settings: RulesSettings, origin: Run | None) -> str | None:
-    """Return the file that a setting names. One that is a run's own is found from any folder."""
+    """Return the file that a setting names. A run's own setting means the file that it last read."""
     source: str | None = getattr(settings, role)
-    if source and origin and source == origin.request.config["rules"].get(role):
+    if origin and source == origin.request.config["rules"].get(role):
         return origin.request.rule_files.get(role, source)
     return source
 

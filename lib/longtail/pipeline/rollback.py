@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import replace
 
 from pydantic import BaseModel
 
 from longtail.compute import session
 from longtail.compute.cluster import Cluster
-from longtail.config import Config, load_config, stored_config, stored_settings
+from longtail.config import load_config, stored_settings
 from longtail.errors import InputError
 from longtail.history.ledger import Cause, Ledger
 from longtail.lake.results import Manifest
@@ -18,10 +17,9 @@ from longtail.pipeline.context import Command, Context, Night, deliveries_of
 from longtail.pipeline.deliveries import accept_held, admit, hold
 from longtail.pipeline.going_live import commit
 from longtail.pipeline.ratings_table import write_ratings
-from longtail.pipeline.steps.publish import Stores, chosen_stores, send
+from longtail.pipeline.steps.publish import Stores, opened_stores, send
 from longtail.pipeline.todays_rules import apply_todays_rules
 from longtail.pipeline.writing import writing
-from longtail.stores.registry import open_store
 
 _log = logging.getLogger(__name__)
 
@@ -38,7 +36,7 @@ def rollback(command: Command, cluster: Cluster | None = None) -> Run:
     lake, config = Lake.at(command.out), load_config(command.conf, command.assignments)
     if not (lake.pointed_at() or (command.run and lake.runs())):
         lake.live()
-    stores, cluster = _opened_stores(lake, config), cluster or session.spark_cluster(config.spark)
+    stores, cluster = opened_stores(lake, config.stores, []), cluster or session.spark_cluster(config.spark)
     with writing(lake, config, cluster) as confirm:
         leaves, target = _runs(lake, command)
         context = _on_passed_run(Night(command, lake, config, cluster, confirm), target)
@@ -63,7 +61,7 @@ def promote(command: Command, cluster: Cluster | None = None) -> Run:
     is_newest = target.request.preview and target == lake.latest(previews=True)
     settings = stored_settings(target.request.config) if is_newest else {}
     config = load_config(command.conf, command.assignments, settings)
-    stores, cluster = _opened_stores(lake, config), cluster or session.spark_cluster(config.spark)
+    stores, cluster = opened_stores(lake, config.stores, []), cluster or session.spark_cluster(config.spark)
     with writing(lake, config, cluster) as confirm:
         context = _on_passed_run(Night(command, lake, config, cluster, confirm), lake.find(command.run))
         live, is_preview = lake.current(), target.request.preview
@@ -79,14 +77,6 @@ def promote(command: Command, cluster: Cluster | None = None) -> Run:
         if is_preview and not target.damaged_files():
             write_ratings(context, context.ratings)
     return target
-
-
-def _opened_stores(lake: Lake, config: Config) -> Stores:
-    """A store that cannot be opened must show before the lake is switched."""
-    stores = chosen_stores(lake, config.stores, [])
-    for name, settings in stores.items():
-        open_store(name, settings)
-    return stores
 
 
 def _runs(lake: Lake, command: Command) -> tuple[Run, Run]:
@@ -107,7 +97,7 @@ def _on_passed_run(night: Night, run: Run) -> Context:
     if not run.accepted:
         finish = f"`longtail publish --run {run.name}`"
         raise InputError(f"run {run.name} never passed the gate; {finish} finishes it and checks it")
-    return replace(night, config=stored_config(run.request.config)).on(run)
+    return night.on_finished(run)
 
 
 def _if_started_later(lake: Lake, run: Run | None, target: Run) -> Run | None:

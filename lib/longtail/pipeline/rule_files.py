@@ -149,7 +149,9 @@ class RuleFileReader:
         """Return the newest good run, if it had such a file, and the newest whole copy of that file."""
 
         def had_one(run: Run) -> bool:
-            return bool(run.request.items if role == "items" else run.request.config["rules"].get(role))
+            request = run.request
+            bans = request.rule_files.get(role) or request.config["rules"].get(role)
+            return bool(request.items if role == "items" else bans)
 
         runs = list(takewhile(had_one, self.good_runs))
         tables = (kept_table(run, role) for run in runs)

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from longtail.compute import session
 from longtail.compute.cluster import Cluster
+from longtail.config import Config
 from longtail.errors import InputError, LongtailError
 from longtail.lake.results import StepResult
 from longtail.lake.runs import Lake, Run
@@ -17,11 +18,10 @@ from longtail.pipeline.deliveries import admit, warn_of_held
 from longtail.pipeline.inputs import Inputs, read_inputs
 from longtail.pipeline.steps.cleanup import cleanup
 from longtail.pipeline.steps.ingest import ingest
-from longtail.pipeline.steps.publish import chosen_stores, publish
-from longtail.pipeline.steps.table import CLEANUP, GATE, INGEST, PUBLISH, Step
+from longtail.pipeline.steps.publish import opened_stores, publish
+from longtail.pipeline.steps.table import CLEANUP, GATE, INGEST, PUBLISH, Step, steps_for
 from longtail.pipeline.withdrawal import withdraw_after_failure
 from longtail.pipeline.writing import writing
-from longtail.stores.registry import open_store
 
 _log = logging.getLogger(__name__)
 
@@ -29,21 +29,22 @@ _log = logging.getLogger(__name__)
 def execute(name: str, command: Command, cluster: Cluster | None = None) -> Run:
     """Do one step, or all for `run`, and return the run. Tasks go to Spark unless a cluster is given."""
     lake = Lake.at(command.out)
-    agenda = draw_up(name, command, lake)
-    config = agenda.config
-    # A mistake in a store's settings or in the inputs must show before the lake is touched.
-    if PUBLISH in agenda.steps:
-        for store, settings in chosen_stores(lake, config.stores, command.stores).items():
-            open_store(store, settings)
-    cluster = cluster or session.spark_cluster(config.spark)
+    live, agenda = lake.pointed_at(), None
     try:
+        agenda = draw_up(name, command, lake)
+        config = agenda.config
+        # A mistake in a store's settings or in the inputs must show before the lake is touched.
+        if PUBLISH in agenda.steps:
+            opened_stores(lake, config.stores, command.stores)
+        cluster = cluster or session.spark_cluster(config.spark)
         inputs = (
             read_inputs(cluster, lake, command, config, agenda.origin) if INGEST in agenda.steps else None
         )
         return _do_under_lease(lake, command, agenda, cluster, inputs)
     except Exception:
-        if GATE in agenda.steps and not command.replay:
-            withdraw_after_failure(lake, command, config, cluster, publishes=PUBLISH in agenda.steps)
+        steps = agenda.steps if agenda else steps_for(name, Config())
+        if GATE in steps and live and live == lake.pointed_at() and not command.replay:
+            withdraw_after_failure(lake, command, cluster, publishes=PUBLISH in steps)
         raise
 
 

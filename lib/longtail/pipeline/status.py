@@ -26,7 +26,7 @@ class HeldDelivery(BaseModel):
 class StoreStatus(BaseModel):
     name: str
     serves: str | None
-    """The run that it was last given. This is None if it has had none, or none since format 2."""
+    """The run that it was last given. This is None if that is unknown, or its lists have changed since."""
     is_stale: bool
 
 
@@ -75,7 +75,7 @@ def read_status(
             for delivery in held
         ),
         *(
-            f"store {store.name} serves {store.serves or 'no run'}, and not the live run. "
+            f"store {store.name} serves {store.serves or 'other lists'}, and not the live run. "
             f"Run `longtail publish --store {store.name}`"
             for store in stores
             if store.is_stale
@@ -128,6 +128,8 @@ def _troubles_of_runs(lake: Lake, live: Run | None) -> list[str]:
     """Return what the live run had to replace, and why a later night did not go live."""
     # A held delivery is named by the ledger, which knows whether it has been settled since.
     lines = [alert.message for alert in (live.alerts if live else ()) if not alert.delivery]
+    if live and (damaged := live.damaged_files()):
+        lines.append(f"run {live.name} has lost {damaged[0]}; `longtail run` makes it again")
     latest = lake.latest()
     if latest and latest.status == "refused" and not (live and live.order > latest.order):
         lines.append(f"run {latest.name} was refused; `longtail runs` says why")

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from longtail.config import load_config, stored_settings
 from longtail.dataset.sources import load_users
 from longtail.errors import InputError
-from longtail.lake.results import RecommendResult, SimilaritiesResult
+from longtail.lake.results import Alert, NightAudit, RecommendResult, SimilaritiesResult
 from longtail.lake.runs import Run, write_stored
 from longtail.outputs.output import Output, count_again, outputs_of
 from longtail.outputs.overlaps import remove_overlaps
@@ -40,15 +40,16 @@ from longtail.pipeline.rule_files import (
 from longtail.pipeline.steps.recommend import recommend
 from longtail.pipeline.steps.similarities import find_similar_items
 from longtail.pipeline.tolerance import tolerating
+from longtail.stores.known import KnownStores
 from longtail.stores.publication import check_complete
 
 _log = logging.getLogger(__name__)
 
 
-def apply_todays_rules(context: Context, later: Run | None = None) -> bool:
-    """Return whether anything had to change. `later` is a run that was started since, whose rules count too.
+def apply_todays_rules(context: Context, later: Run | None = None) -> tuple[Alert, ...]:
+    """Return an alert for each file that could not be used, which stops nothing. Bans are only ever added.
 
-    `context` has the run's own settings. Bans are only ever added, and an unreadable file stops nothing.
+    `context` has the run's own settings. `later` is a run that was started since, whose files count too.
     """
     run = context.run
     backup = Run(run.work / "lists")
@@ -56,11 +57,15 @@ def apply_todays_rules(context: Context, later: Run | None = None) -> bool:
     if not is_begun:
         check_complete(run)
     inputs, is_new = _todays_inputs(context, later)
+    for alert in inputs.audit.alerts:
+        _log.warning("%s", alert.message)
     if not (is_new or is_begun):
-        return False
+        return inputs.audit.alerts
     _log.info("Applying today's blocks and stock to run %s", run.name)
     context.confirm_lease()
     outputs, is_whole, is_live = outputs_of(run), not run.damaged_files(), run == context.lake.pointed_at()
+    if is_live:
+        KnownStores(context.lake).outdate(run.name)
     with run.changing():
         # From here on the run is no longer what its night would make, nor a source of similarities.
         identities = run.request.identities.model_copy(update={"rules": ""})
@@ -77,10 +82,17 @@ def apply_todays_rules(context: Context, later: Run | None = None) -> bool:
             remove_overlaps(context.cluster, run, context.config.lists, [output.name for output in others])
         count_again(run)
         inputs.keep(run, context.lake)
-        _update_request(run, fingerprints=run.request.fingerprints | inputs.fingerprints)
+        # A command without ratings starts from this run, and must not go back to the files of its night.
+        request, sources = run.request, inputs.sources
+        _update_request(
+            run,
+            fingerprints=request.fingerprints | inputs.fingerprints,
+            items=sources["items"] if inputs.catalog and not inputs.audit.alerts else request.items,
+            rule_files=request.rule_files | {role: sources[role] for role in BAN_ROLES if role in sources},
+        )
         (backup.folder / "whole").delete()
         run.work.delete()
-    return True
+    return inputs.audit.alerts
 
 
 def _update_request(run: Run, **changes: object) -> None:
@@ -117,7 +129,8 @@ def _todays_inputs(context: Context, later: Run | None) -> tuple[Inputs, bool]:
     command, run, config = context.command, context.run, context.config
     newest = later or run
     todays = load_config(command.conf, command.assignments, stored_settings(newest.request.config)).rules
-    tables, is_new = _todays_bans(context, newest, todays)
+    alerts: list[Alert] = []
+    tables, ban_files, is_new = _todays_bans(context, newest, todays, alerts)
 
     customers, users = None, newest.request.users or run.request.users
     with suppress(InputError):
@@ -128,43 +141,51 @@ def _todays_inputs(context: Context, later: Run | None) -> tuple[Inputs, bool]:
     items = items and (command.items or items)
     if items:
         reader = RuleFileReader(context.cluster, config, [newest, run], overrides=lambda subject: False)
-        with suppress(InputError):
+        try:
             is_lost = not command.items and is_lost_query(items)
             users_table = customers.table if customers else None
             catalog = reader.last_items(users_table) if is_lost else reader.items(items, users_table)
             tables["items"] = catalog.table
-        for alert in reader.alerts:
-            _log.warning("%s", alert.message)
+        except InputError as error:
+            alerts.append(Alert(subject="items", message=f"today's stock is not known. {error}"))
+        alerts += reader.alerts
 
     settings = config.rules if catalog else RulesSettings()
     rules = given_rules(settings, tables)
     if not any(kept_file(other, "items").exists() for other in (newest, run)):
         # Nothing tells whether the file was cut short, so an item that it lacks may stay.
         rules = replace(rules, listed=None)
-    stock_column = newest.request.config["rules"].get("available_column")
+    stock_column = todays.available_column
     if catalog and stock_column not in (None, settings.available_column):
         rules, is_new = _with_stock(rules, stock_column, catalog.table), True
-    sources = {"items": items, "users": users}
-    inputs = Inputs(full_names(sources), catalog, customers, tables, rules)
-    return inputs, is_new or not set(inputs.fingerprints.values()) <= set(run.request.fingerprints.values())
+    sources = full_names({"items": items, "users": users})
+    inputs = Inputs(sources, catalog, customers, tables, rules, audit=NightAudit(alerts=tuple(alerts)))
+    is_new |= not set(inputs.fingerprints.values()) <= set(run.request.fingerprints.values())
+    return replace(inputs, sources=sources | full_names(ban_files)), is_new
 
 
-def _todays_bans(context: Context, newest: Run, todays: RulesSettings) -> tuple[dict[Role, pa.Table], bool]:
-    """Return all that either run banned or that their files ban now, and whether any of it is new."""
-    run, tables, is_new = context.run, dict[Role, pa.Table](), False
+def _todays_bans(
+    context: Context, newest: Run, todays: RulesSettings, alerts: list[Alert]
+) -> tuple[dict[Role, pa.Table], dict[str, str], bool]:
+    """Return all that either run or its files ban, the newest readable files, and whether any ban is new."""
+    run, tables, files, is_new = context.run, dict[Role, pa.Table](), dict[str, str](), False
     for role in BAN_ROLES:
         own = kept_table(run, role)
         found = [table for table in (own, kept_table(newest, role)) if table is not None]
-        sources = {ban_source(role, context.config.rules, run), ban_source(role, todays, newest)}
-        for source in sorted(filter(None, sources)):
+        sources = ban_source(role, context.config.rules, run), ban_source(role, todays, newest)
+        for source in dict.fromkeys(filter(None, sources)):
             try:
                 found.append(read_bans(role, source))
+                files[role] = source
             except InputError as error:
-                _log.warning("%s; going by what was last read from it", error)
+                if source == (sources[1] or sources[0]):
+                    alerts.append(
+                        Alert(subject=role, message=f"{error}; going by what was last read from it")
+                    )
         if found:
             tables[role] = without_forgotten(reduce(with_bans, found), context.lake)
             is_new |= len(tables[role]) > (0 if own is None else len(own))
-    return tables, is_new
+    return tables, files, is_new
 
 
 def _with_stock(rules: GivenRules, column: str, items: pa.Table) -> GivenRules:

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from longtail.compute import session
 from longtail.compute.cluster import Cluster
-from longtail.config import Config, load_config, stored_config
+from longtail.config import Config, load_config, stored_settings
+from longtail.errors import AlertError, InputError
 from longtail.lake.runs import Lake, Run
-from longtail.pipeline.context import Command, Context, Night
+from longtail.pipeline.context import Command, Night
 from longtail.pipeline.steps.publish import chosen_stores, send
 from longtail.pipeline.todays_rules import apply_todays_rules
 from longtail.pipeline.tolerance import tolerating
@@ -19,28 +20,33 @@ def withdraw(command: Command, cluster: Cluster | None = None) -> Run:
     lake.live()
     cluster = cluster or session.spark_cluster(config.spark)
     with writing(lake, config, cluster) as confirm:
-        live = _on_live_run(Night(command, lake, config, cluster, confirm))
-        apply_todays_rules(live)
-        send(cluster, live.run, chosen_stores(lake, config.stores, []))
-    return live.run
+        live = lake.live()
+        alerts = apply_todays_rules(Night(command, lake, config, cluster, confirm).on_finished(live))
+        send(cluster, live, chosen_stores(lake, config.stores, []))
+    if alerts:
+        raise AlertError(" ".join(f"{alert.message}." for alert in alerts))
+    return live
 
 
-def withdraw_after_failure(
-    lake: Lake, command: Command, config: Config, cluster: Cluster, publishes: bool
-) -> None:
+def withdraw_after_failure(lake: Lake, command: Command, cluster: Cluster | None, publishes: bool) -> None:
     """An error here must not hide the night's own. If nothing is newly forbidden, nothing is written."""
     with tolerating("Today's blocks and stock did not reach the live lists"):
-        run = lake.current()
-        if not run or command.preview or (command.day and command.day < run.date):
+        live = lake.current()
+        if not live or command.preview or (command.day and command.day < live.date):
             return
-        # The night may have failed because the lake is busy, and must not wait for it twice.
-        impatient = config.model_copy(update={"lake": config.lake.model_copy(update={"wait_seconds": 0})})
-        with writing(lake, impatient, cluster) as confirm:
-            live = _on_live_run(Night(command, lake, config, cluster, confirm))
-            if apply_todays_rules(live) and publishes:
-                send(cluster, live.run, chosen_stores(lake, {}, []))
+        command, config = _impatient(command, live)
+        cluster = cluster or session.spark_cluster(config.spark)
+        with writing(lake, config, cluster) as confirm:
+            live = lake.live()
+            apply_todays_rules(Night(command, lake, config, cluster, confirm).on_finished(live))
+            if publishes:
+                send(cluster, live, chosen_stores(lake, {}, []), only_if_behind=True)
 
 
-def _on_live_run(night: Night) -> Context:
-    run = night.lake.live()
-    return replace(night, config=stored_config(run.request.config)).on(run)
+def _impatient(command: Command, live: Run) -> tuple[Command, Config]:
+    """The night may have failed on its own settings, or on a busy lake, which is not waited for twice."""
+    no_wait, settings = ["lake.wait_seconds=0"], stored_settings(live.request.config)
+    try:
+        return command, load_config(command.conf, [*command.assignments, *no_wait], settings)
+    except InputError:
+        return replace(command, conf=[], assignments=[]), load_config([], no_wait, settings)

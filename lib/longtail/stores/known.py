@@ -29,7 +29,10 @@ class KnownStore:
     since: int
     """The number of the lake's latest run when the store got these settings."""
     serves: str | None = None
-    """The run that was last written there in full. It is empty before the first, and None if not recorded."""
+    """The run that was last written there in full. None means that this was not recorded.
+
+    It is empty before the first, and once that run's lists have changed.
+    """
 
     @property
     def name(self) -> str:
@@ -98,6 +101,12 @@ class KnownStores:
         record.save()
         self.file(_former_name(name, address)).delete()
         return record
+
+    def outdate(self, run: str) -> None:
+        """Record that the lists of a run are about to change, so that the stores with it fall behind."""
+        for record in filter(None, map(self.get, self.names())):
+            if not record.is_behind(run):
+                replace(record, serves="").save()
 
     def _recorded(self) -> list[str]:
         files = (self.lake.root / "stores").children()

@@ -33,11 +33,10 @@ class Publisher:
             return
         self._check_owner(name, settings, store, is_known=record is not None)
         record = self._known.remember(name, settings, store.address)
+        may_skip = only_if_behind and not record.is_behind(publication.run)
         if erasing:
             store.forget(self._cluster, publication)
-        elif not (
-            only_if_behind and (store.live_run(), store.owner()) == (publication.run, publication.owner)
-        ):
+        elif not (may_skip and (store.live_run(), store.owner()) == (publication.run, publication.owner)):
             store.publish(self._cluster, publication)
         replace(record, serves=publication.run).save()
         self._written[store.address] = name

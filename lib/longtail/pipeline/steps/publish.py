@@ -12,6 +12,7 @@ from longtail.stores.known import KnownStores
 from longtail.stores.ownership import Owner
 from longtail.stores.publication import Publication
 from longtail.stores.publisher import Publisher
+from longtail.stores.registry import open_store
 from longtail.stores.settings import BaseStoreSettings
 
 logger = logging.getLogger(__name__)
@@ -34,16 +35,22 @@ def chosen_stores(lake: Lake, configured: Stores, names: list[str]) -> Stores:
     return {name: stores[name] for name in names or stores}
 
 
+def opened_stores(lake: Lake, configured: Stores, names: list[str]) -> Stores:
+    """Return the chosen stores. One that cannot be opened must show before the lake changes."""
+    stores = chosen_stores(lake, configured, names)
+    for name, settings in stores.items():
+        open_store(name, settings)
+    return stores
+
+
 def publish(context: Context, is_repeated: bool = False) -> None:
     """Write the live run to the chosen stores. A night that is repeated leaves out those that have it."""
     lake, live = context.lake, context.lake.live()
     if live != context.run:
         logger.warning("Run %s is not live; %s is", context.run.name, live.name)
     stores = chosen_stores(lake, _configured_stores(context), context.command.stores)
-    # A refused night has taken today's blocks out of the live lists, under their old name.
-    is_known = live != context.run and context.run.status != "refused"
     is_unchanged = is_repeated and stores == known_stores(lake)
-    send(context.cluster, live, stores, only_if_behind=is_known or is_unchanged)
+    send(context.cluster, live, stores, only_if_behind=live != context.run or is_unchanged)
     lake.rollback_record.delete()
 
 
