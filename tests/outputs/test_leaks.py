@@ -113,3 +113,13 @@ def test_what_was_sent_back_is_not_offered(shop, named_return):
 def test_nothing_trends_while_no_item_has_three_people(shop):
     shop.night(1, "--set lists.hot.kind=trending", rows=ratings(range(2), each=40))
     assert not shop.lake.rows("lists/hot")
+
+
+def test_a_new_customer_is_not_shown_what_one_neighbour_bought(shop):
+    rows = [(f"m{n}", "tea", f"m{n}", NEW_YEAR) for n in range(5)] + [("m0", "pills", "m0", NEW_YEAR)]
+    write_csv("ratings.csv", [*crowd(), *rows], ORDERS)
+    homes = [(f"m{n}", "Malta") for n in range(6)] + [(f"u{n}", "UK") for n in range(60)]
+    write_csv("users.csv", homes, "user,country")
+    shop.run("--users users.csv --set serve.model=ials")
+    listed = shop.lake.lists()["m5"]
+    assert listed[0] == "tea" and "pills" not in listed

@@ -46,11 +46,11 @@ class Fallback:
         return cls(with_forecast(ratings, read_arrays(file)["scores"]), links)
 
 
-def store_fallback(cluster: Cluster, ratings: Ratings, seed: int) -> None:
-    cluster.each("Counting recent events", [partial(_store, ratings, seed)], ratings.small)
+def store_fallback(cluster: Cluster, ratings: Ratings, seed: int, min_users: int) -> None:
+    cluster.each("Counting recent events", [partial(_store, ratings, seed, min_users)], ratings.small)
 
 
-def _store(ratings: Ratings, seed: int, cluster: Cluster) -> None:
+def _store(ratings: Ratings, seed: int, min_users: int, cluster: Cluster) -> None:
     today, half_life = 0, np.inf
     if ratings.has_time:
         days = sampled_times(cluster, ratings, seed)[0] // DAY
@@ -71,12 +71,14 @@ def _store(ratings: Ratings, seed: int, cluster: Cluster) -> None:
             features = features.where((features.values == 1) & features.spread(users.rows.lengths > 0))
             matrix = features.to_scipy(ratings.user_feature_count).T
             liked = users.rows.with_values(weights[: len(users.times)] * (users.strengths > 0))
-            sums |= {"links": matrix @ liked.to_scipy(ratings.item_count), "users": matrix.sum(axis=1)}
+            likes = liked.to_scipy(ratings.item_count)
+            sums |= {"links": matrix @ likes, "likers": matrix @ likes.sign(), "users": matrix.sum(axis=1)}
         return sums
 
     sums, folder = cluster.total("Counting recent events", count, ratings.blocks), ratings.root / "serve"
     if ratings.user_feature_count:
-        write_arrays(folder / "newcomers.arrow", **_strongest_shares(sums["links"], sums["users"])._asdict())
+        public = sums["links"].multiply(sums["likers"] >= min_users).tocsr()
+        write_arrays(folder / "newcomers.arrow", **_strongest_shares(public, sums["users"])._asdict())
     write_arrays(folder / "items.arrow", scores=sums["scores"].counts().astype(np.float32))
 
 

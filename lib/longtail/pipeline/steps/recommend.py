@@ -19,7 +19,7 @@ def recommend(context: Context, served: str | None = None) -> RecommendResult:
     served = served or config.serve.model or run.result(EvaluateResult).served
     replay = context.command.replay
     serving = Serving(run, config, served, cluster, context.previous_run, replay.users if replay else None)
-    store_fallback(cluster, serving.ratings, config.seed)
+    store_fallback(cluster, serving.ratings, config.seed, config.rules.min_users)
     totals, failed = write_lists(serving)
     model = serving.model(served)
     if config.serve.vectors:
