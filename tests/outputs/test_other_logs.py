@@ -29,7 +29,7 @@ def test_an_order_without_a_name_is_no_abandoned_cart(shop):
 def test_a_list_that_keeps_its_old_rows_stays_distinct_and_can_be_shown(shop):
     fails = "CASE WHEN current_date = '2024-01-02' THEN error('no') ELSE true END"
     Path("lists.toml").write_text(
-        f'lists.more = {{ where = "{fails}", distinct_from = ["recommendations"] }}'
+        f'lists.more = {{ where = "{fails}", rotate_after = 1, distinct_from = ["recommendations"] }}'
     )
     shop.night(1, "--conf lists.toml")
     before = pairs(shop, "lists/more")
@@ -41,6 +41,9 @@ def test_a_list_that_keeps_its_old_rows_stays_distinct_and_can_be_shown(shop):
     for user, ranks in list(grouped(shop.lake.rows("lists/more"), "user_id", "rank").items())[::10]:
         shown = shop(f"show user {user} --list more").out.splitlines()[1:]
         assert [int(line.split()[0]) for line in shown] == ranks == list(range(1, len(ranks) + 1))
+    offered = pairs(shop, "lists/more")
+    shop.night(3, "--conf lists.toml --set engine.blocks=3")
+    assert pairs(shop, "lists/more") and not offered & pairs(shop, "lists/more")
 
 
 def test_explain_tells_why_an_item_without_events_is_listed(shop):

@@ -128,7 +128,8 @@ class Recommender(Generic[Frame]):
             known, others = np.flatnonzero(is_known), np.flatnonzero(~is_known)
             tables = [recommendations(maker, found.take(others), ids.take(others))]
             if served:
-                stored = RECOMMENDATIONS.file(served, found.block).read_table()
+                files = RECOMMENDATIONS.files_of_block(served, found.block)
+                stored = pa.concat_tables([file.read_table() for file in files])
                 places = pc.index_in(stored["user_id"], ids.take(known))
                 rows = pc.sort_indices(places)[: len(places) - places.null_count]
                 tables = [

@@ -8,7 +8,6 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
 from longtail.arrays import one_chunk
@@ -17,6 +16,7 @@ from longtail.dataset.users import Users, pick
 from longtail.kernels.hashing import hash_ids
 from longtail.kernels.sparse import Rows
 from longtail.lake.runs import Run
+from longtail.outputs.cut import item_numbers
 from longtail.outputs.output import Output
 
 
@@ -40,7 +40,7 @@ class Earlier:
 
     @cached_property
     def _item_numbers(self) -> np.ndarray:
-        return self._numbers(self.ratings.items["ids"])
+        return item_numbers(self.tonight, self.ratings.items["ids"])
 
     def _places(self, users: Users) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """Yield each earlier block of these users, their rows among `users`, and their places in it or -1."""
@@ -58,36 +58,26 @@ class Earlier:
         items = self._item_numbers[rows.indices]
         return rows._replace(indices=items).where(items >= 0)
 
-    def ratings_of(self, users: Users) -> Rows:
-        return self.rows_for(users, self.ratings.stored("user").rows)
-
     def lists_of(self, users: Users, output: Output) -> Rows:
         """Return the items of each user's earlier list, as far as they remain."""
         texts = ["user_id", "item_id"]
 
         def listed(block: int) -> Rows:
-            table, keys = (
-                output.file(self.run, block).read_table(texts, texts),
-                self.ratings.keys("user", block),
-            )
+            files, keys = output.files_of_block(self.run, block), self.ratings.keys("user", block)
+            table = pa.concat_tables([file.read_table(texts, texts) for file in files])
             if not len(table):
                 return Rows.empty(len(keys))
             owners, items = (one_chunk(table.unify_dictionaries()[name]) for name in texts)
             places = positions_in(keys, hash_ids(owners.dictionary))[owners.indices.to_numpy()]
-            numbers = pc.index_in(items.dictionary, self.ratings.items["ids"]).to_numpy()[
-                items.indices.to_numpy()
-            ]
+            numbers = item_numbers(self.ratings, items.dictionary)[items.indices.to_numpy()]
             entries = np.ones(len(table))[places >= 0], (places[places >= 0], numbers[places >= 0])
             return Rows.from_scipy(sparse.coo_array(entries, (len(keys), self.ratings.item_count)))
 
         return self.rows_for(users, listed)
 
-    def _numbers(self, item_ids: pa.Array) -> np.ndarray:
-        return np.asarray(pc.index_in(item_ids, self.tonight.items["ids"]).fill_null(-1).to_numpy())
-
     def responses(self, users: Users) -> Rows:
         """Return the items on which each user has had an event since."""
-        width = self.tonight.item_count
-        change = users.rows.to_scipy(width) - self.ratings_of(users).to_scipy(width)
+        width, before = self.tonight.item_count, self.rows_for(users, self.ratings.stored("user").rows)
+        change = users.rows.to_scipy(width) - before.to_scipy(width)
         change.eliminate_zeros()
         return Rows.from_scipy(change)

@@ -121,9 +121,7 @@ class Lookup:
         return self._list_of(user_id, output, user.block, lambda text: int(hash_ids(text_array([text]))[0]))
 
     def _list_of(self, owner: str, output: Output, block: int, sort_key: Callable[[str], Any]) -> list[Row]:
-        """A list that failed has the rows of an earlier run, in the blocks of that run."""
-        has_failed = output.name in self.run.result(RecommendResult).failed_lists
-        files = output.files(self.run) if has_failed else [output.file(self.run, block)]
+        files = output.files_of_block(self.run, block)
         return [row for file in files for row in _rows_of(file, output.key[0], owner, sort_key)]
 
     def shown_to(self, user_id: str, output: Output) -> list[Row]:
