@@ -41,6 +41,12 @@ def _output(lookup: Lookup, name: str, key: str) -> Output:
     return output
 
 
+def _matches(lookup: Lookup, id_or_title: str) -> list[int]:
+    if not (matches := lookup.matching_items(id_or_title)):
+        raise InputError(f"no item has the id or title {id_or_title!r}")
+    return matches
+
+
 @show.command()
 def user(
     user_id: Annotated[str, typer.Argument(metavar="ID")],
@@ -80,9 +86,7 @@ def item(
     if model and name:
         raise InputError("give --model or --list, not both")
     lookup = _lookup(out, run)
-    output, matches = _output(lookup, name or "similar_items", "item_id"), lookup.matching_items(id_or_title)
-    if not matches:
-        raise InputError(f"no item has the id or title {id_or_title!r}")
+    output, matches = _output(lookup, name or "similar_items", "item_id"), _matches(lookup, id_or_title)
     if len(matches) > 1:
         print(f"{len(matches):,} items match; name one by its id or its whole title.")
         ids = map(lookup.item_id, matches[:_MATCHES_SHOWN])
@@ -154,12 +158,7 @@ def explain(
     from longtail.pipeline.serving import Serving
 
     lookup = _lookup(out, run)
-    output, matches = (
-        _output(lookup, name or "recommendations", "user_id"),
-        lookup.matching_items(id_or_title),
-    )
-    if not matches:
-        raise InputError(f"no item has the id or title {id_or_title!r}")
+    output, matches = _output(lookup, name or "recommendations", "user_id"), _matches(lookup, id_or_title)
     if len(matches) > 1:
         some = ", ".join(map(lookup.item_id, matches[:5]))
         raise InputError(f"{len(matches):,} items match {id_or_title!r}, such as {some}; name one by its id")

@@ -81,7 +81,7 @@ def print_rows(
     titled = None if output.entry == "user_id" else output.entry
 
     def cells(row: Row, name: str) -> list[object]:
-        value = row.get(name, "")
+        value = "" if row.get(name) is None else row[name]
         if name == "because":
             return ["; ".join(map(lookup.title, value[:reasons]))]
         return (

@@ -13,7 +13,7 @@ from longtail.errors import InputError
 from longtail.lake.arrays import read_arrays, write_arrays
 from longtail.lake.location import DamagedFileError
 from longtail.lake.runs import Lake
-from longtail.outputs.cells import RECENT_DAYS
+from longtail.outputs.history_columns import RECENT_DAYS
 from longtail.outputs.settings import MUCH_UNLISTED, RulesSettings
 from longtail.times import DAY
 

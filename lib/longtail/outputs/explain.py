@@ -86,6 +86,9 @@ class Explanation:
     def _setting(self) -> str:
         return f"lists.{self.named.name}."
 
+    def _items_in(self, rows: list[Row]) -> np.ndarray:
+        return np.array([self._lookup.item_number(row["item_id"]) for row in rows], np.int32)
+
     def _holds(self, rows: Rows) -> bool:
         return self.item in rows.indices
 
@@ -138,16 +141,14 @@ class Explanation:
     @cached_property
     def _shown_elsewhere(self) -> dict[str, Rows]:
         def shown(name: str) -> Rows:
-            rows = self._lookup.shown_to(self.user_id, self.context.output(name))
-            items = np.array([self._lookup.item_number(row["item_id"]) for row in rows], np.int32)[None]
+            items = self._items_in(self._lookup.shown_to(self.user_id, self.context.output(name)))[None]
             return Rows.from_lists(items, np.ones(items.shape))
 
         return {name: shown(name) for name in self.named.distinct_from}
 
     def _why_cut(self) -> list[str]:
         """No rule is against the item, so a cap or the list's length kept it out."""
-        listed = np.array([self._lookup.item_number(row["item_id"]) for row in self._rows], np.int32)
-        lines = [self._rank_by_model(), *self._boost()]
+        listed, lines = self._items_in(self._rows), [self._rank_by_model(), *self._boost()]
         for cap in self._lists.caps.parts:
             held = cap.labels.take(listed).indices
             for label in cap.labels.take(np.array([self.item])).indices.tolist():
@@ -199,7 +200,7 @@ class Explanation:
     def _boost(self) -> Iterator[str]:
         if (boosts := self._group[1].boosts) is None:
             return
-        others = boosts[[self._lookup.item_number(row["item_id"]) for row in self._rows]]
+        others = boosts[self._items_in(self._rows)]
         span = (
             " to ".join(dict.fromkeys(f"{f:.3g}" for f in (others.min(), others.max())))
             if len(others)

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
 
 from longtail.compute.cluster import Cluster
 from longtail.history.keys import combined
@@ -60,5 +59,5 @@ def _remove_from_file(output: Output, other: Output, other_files: list[Location]
 
 def _entries(file: Location, columns: list[str]) -> np.ndarray:
     """Return a hash of these columns for each row."""
-    table: pa.Table = file.read_table(columns, columns).unify_dictionaries()
+    table = file.read_table(columns, columns)
     return combined(np.ones(len(table), np.uint64), *(column_hashes(table[name]) for name in columns))

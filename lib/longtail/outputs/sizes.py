@@ -73,7 +73,7 @@ def _scan(cluster: Cluster, output: Output, run: Run, share: float) -> _Scan:
 def _scan_file(output: Output, share: float, file: Location) -> _Scan:
     texts = [*output.key, output.entry]
     scores = [name for name, kind in output.columns if kind == "real"]
-    table = file.read_table(["rank", *texts, *scores], texts).unify_dictionaries()
+    table = file.read_table(["rank", *texts, *scores], texts)
     non_finite = sum(pc.sum(pc.invert(pc.is_finite(table[name]))).as_py() or 0 for name in scores)
     entries = column_hashes(table[output.entry])
     owners = combined(np.ones(len(table), np.uint64), *(column_hashes(table[name]) for name in output.key))
@@ -92,5 +92,5 @@ def _scan_file(output: Output, share: float, file: Location) -> _Scan:
 def column_hashes(column: pa.ChunkedArray) -> np.ndarray:
     if not len(column):
         return np.empty(0, np.uint64)
-    texts = one_chunk(column)
+    texts = one_chunk(column.dictionary_encode().unify_dictionaries())
     return np.asarray(hash_ids(texts.dictionary)[texts.indices.to_numpy()])

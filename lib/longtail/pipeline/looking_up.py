@@ -18,11 +18,11 @@ from longtail.evaluation.responses import Responses
 from longtail.evaluation.scoring import Chances
 from longtail.history.keys import combined
 from longtail.history.tasks import spread
-from longtail.kernels.hashing import hash_ids
 from longtail.lake.location import Location
 from longtail.outputs.kinds.by_user import UserListKind
 from longtail.outputs.output import UNKNOWN_USER, Output, outputs_of
 from longtail.outputs.scope import Scope
+from longtail.outputs.sizes import column_hashes
 from longtail.pipeline.serving import Serving
 
 _ANYONE = np.uint64(0)
@@ -196,22 +196,15 @@ def _as_places(output: Output, rows: pa.Table) -> pa.Table:
     )
     if "source" in rows.column_names and not output.stands_in_for:
         sources = rows["source"].cast(pa.string())
-    pairs = combined(owners, _hashes(rows[output.entry]))
+    pairs = combined(owners, column_hashes(rows[output.entry]))
     return pa.table(
         {"owner": owners, "pair": pairs, "rank": rows["rank"].cast(pa.int32()), "source": sources}
     )
 
 
 def _owners(rows: pa.Table, key: tuple[str, ...]) -> np.ndarray:
-    hashes = [_hashes(rows[name]) for name in key]
+    hashes = [column_hashes(rows[name]) for name in key]
     return combined(*hashes) if len(key) > 1 else hashes[0] if key else np.full(len(rows), _ANYONE)
-
-
-def _hashes(column: pa.ChunkedArray) -> np.ndarray:
-    if not len(column):
-        return np.empty(0, np.uint64)
-    texts = one_chunk(column.dictionary_encode().unify_dictionaries())
-    return np.asarray(hash_ids(texts.dictionary)[texts.indices.to_numpy()])
 
 
 def _rows_of(places: pa.Table, pairs: np.ndarray) -> pa.Array:
