@@ -53,3 +53,13 @@ def test_explain_tells_why_an_item_without_events_is_listed(shop):
         row = next(row for row in shop.lake.rows(table) if row["source"] == "new")
         said = shop(f"explain {row['user_id']} {row['item_id']} --list {Path(table).name}").out
         assert words in said and "Because of" in said
+
+
+def test_a_list_can_be_distinct_from_the_similar_items(shop):
+    flags = (
+        "--set similarities.k=2 --set lists.more.kind=similar --set lists.more.distinct_from=similar_items"
+    )
+    shop(f"recommend ratings.csv --set train.models=popular {flags}")
+    shop("run")
+    first, more = (pairs(shop, table, "item_id", "neighbor_id") for table in ("similar_items", "lists/more"))
+    assert first and more and not first & more

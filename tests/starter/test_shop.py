@@ -20,7 +20,7 @@ def test_the_walk_through_runs_and_shows_what_it_says(shop):
     assert companions == {"Rose Saucer", "Rose Teapot", "Rose Cake Stand"}
     assert {"Kitchen", "Garden"} <= set(printed["show list trending --out lake"].split())
     report = (shop.lake.path / "runs/2024-03-14/report.html").read_text()
-    assert "This is not causal" in report and "Control groups" in report
+    assert "Did the lists work?" in report and "What sale caused" in report
     assert (
         re.search(r"```toml\n(.*?)```", PAGE.read_text(), re.DOTALL)[1] in Path("shop/shop.toml").read_text()
     )

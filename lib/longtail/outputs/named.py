@@ -17,7 +17,7 @@ from longtail.outputs.kinds.by_user import UserListKind, write_together
 from longtail.outputs.kinds.context import ListContext
 from longtail.outputs.kinds.for_user import Recommendations
 from longtail.outputs.kinds.registry import open_list, parse_settings
-from longtail.outputs.output import RECOMMENDATIONS, Output
+from longtail.outputs.output import BUILT_IN_LISTS, Output
 from longtail.outputs.scope import Scope
 from longtail.outputs.settings import ListSettings
 
@@ -27,7 +27,9 @@ _FAILURE = "failure.json"
 def named_lists(lists: Mapping[str, ListSettings]) -> list[ListKind]:
     """Return the lists so that each follows those in its `distinct_from`."""
     opened: dict[str, ListKind] = {name: open_list(name, settings) for name, settings in lists.items()}
-    outputs = {RECOMMENDATIONS.name: RECOMMENDATIONS} | {name: named.output for name, named in opened.items()}
+    outputs = {
+        output.name: output for output in (*BUILT_IN_LISTS, *(named.output for named in opened.values()))
+    }
     for named in opened.values():
         for other in named.distinct_from:
             if other not in outputs:

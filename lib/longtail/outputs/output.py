@@ -109,7 +109,8 @@ SIMILAR_ITEMS = Output(
 UNKNOWN_USER = Output(
     name="unknown_user", key=(), columns=_ENTRY, path="unknown_user", stands_in_for="recommendations"
 )
-BUILT_IN = (RECOMMENDATIONS, SIMILAR_ITEMS, UNKNOWN_USER)
+BUILT_IN_LISTS = (RECOMMENDATIONS, SIMILAR_ITEMS)
+BUILT_IN = (*BUILT_IN_LISTS, UNKNOWN_USER)
 
 
 def unknown_user_output(by_user: Output) -> Output:

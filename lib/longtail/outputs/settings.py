@@ -50,7 +50,7 @@ class RulesSettings(Section):
     repeats: bool = False
     """Whether items that the user has rated or bought may be served again. Disliked ones never are."""
     min_users: int = Field(3, ge=1)
-    """A trending item, or a pair of similar or bought-together items, must rest on this many people."""
+    """An item that trends or is popular in a segment, or a pair of items, must rest on this many people."""
 
     @model_validator(mode="after")
     def _cap_has_column(self) -> "RulesSettings":

@@ -17,7 +17,7 @@ from longtail.lake.results import IngestResult
 from longtail.lake.runs import Run
 from longtail.models.base import Model, Plan
 from longtail.outputs.kinds.registry import open_list
-from longtail.outputs.output import RECOMMENDATIONS, Output
+from longtail.outputs.output import BUILT_IN_LISTS, Output
 from longtail.outputs.rules import Rules
 from longtail.outputs.settings import ListSettings, RulesSettings, ServeSettings
 from longtail.outputs.similar_items import SimilaritiesSettings
@@ -76,9 +76,6 @@ class ListContext:
         return self._models.setdefault(name, self.plan.model(name, self.ratings))
 
     def output(self, name: str) -> Output:
-        """Return the table of `recommendations` or of a named list."""
-        return (
-            RECOMMENDATIONS
-            if name == RECOMMENDATIONS.name
-            else open_list(name, self.config.lists[name]).output
-        )
+        """Return the table of a built-in or a named list."""
+        built_in = {output.name: output for output in BUILT_IN_LISTS}
+        return built_in.get(name) or open_list(name, self.config.lists[name]).output

@@ -32,6 +32,15 @@ class Step:
         return function
 
 
+def _before_lists(config: Config) -> list[str]:
+    avoided = {name for settings in config.lists.values() for name in getattr(settings, "distinct_from", ())}
+    return [
+        "train",
+        *["evaluate"] * (not config.serve.model),
+        *["similarities"] * ("similar_items" in avoided),
+    ]
+
+
 INGEST = Step(
     "ingest",
     "Read new ratings into the lake, and start a run.",
@@ -58,7 +67,7 @@ EVALUATE = Step(
 RECOMMEND = Step(
     "recommend",
     "Write every user's list.",
-    needs=lambda config: ["train"] if config.serve.model else ["train", "evaluate"],
+    needs=_before_lists,
 )
 GATE = Step(
     "gate",
