@@ -215,7 +215,10 @@ def test_stray_values_are_rejected_and_n_may_exceed_the_catalogue(shop):
     outliers = [("u1", "i79", value, 1_704_067_200) for value in ("NaN", "inf", 99)]
     write_csv("ratings.csv", ratings() + outliers)
     write_csv("items.csv", [("i00", "Same"), ("i01", "Same")], "item,title")
-    assert "3 rows were rejected" in shop.run("--items items.csv --set serve.n=500").out
+    assert (
+        "3 rows were rejected"
+        in shop.run("--items items.csv --set serve.n=500 --set rules.listed_only=false").out
+    )
     assert sorted(row["row"] for row in shop.lake.rows("rejects")) == [722, 723, 724]
     catalogue = {row[1] for row in ratings()}
     assert {len(items) for items in shop.lake.lists().values()} == {len(catalogue) - 12}

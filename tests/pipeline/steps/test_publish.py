@@ -30,20 +30,25 @@ def take_redis_down(monkeypatch):
     monkeypatch.setenv("LONGTAIL_REDIS_URL", url.replace(f":{urlsplit(url).port}/", f":{free_port()}/"))
 
 
-def test_rollback_restores_the_lake_and_every_store(shop, stores, monkeypatch, caplog):
+def test_rollback_restores_the_lake_and_every_store(shop, stores, monkeypatch):
     shop.night(1)
     assert "keeps no run" in shop("rollback", 2).err
     shop.night(2, CONF)
     assert served(stores) == [from_lake(shop, "2024-01-02")] * 3
     shop("rollback")
     assert served(stores) == [from_lake(shop, "2024-01-01")] * 3
-    assert "2024-01-02 is not live" in shop.night(2, CONF).err + caplog.text
-    assert served(stores) == [from_lake(shop, shop.lake.live.name)] * 3 == [from_lake(shop, "2024-01-01")] * 3
+    assert "Held until it is accepted or dropped" in shop.night(2, CONF).err
+    assert shop.lake.json("manifest.json")["counts"]["rows"] == 360, (
+        "without the delivery that was rolled back"
+    )
+    assert (
+        served(stores) == [from_lake(shop, shop.lake.live.name)] * 3 == [from_lake(shop, "2024-01-02.2")] * 3
+    )
 
     shop.night(3, CONF)
     monkeypatch.chdir("daily")
     shop("rollback", out="../lake")
-    assert served(stores) == [from_lake(shop, "2024-01-01")] * 3, "never to the run that was rolled back"
+    assert served(stores) == [from_lake(shop, "2024-01-02.2")] * 3, "never to the run that was rolled back"
     shop("rollback 2024-01-02", out="../lake")
     assert served(stores) == [from_lake(shop, "2024-01-02")] * 3
 
