@@ -30,6 +30,7 @@ Meaning = Literal["merge", "append", "replace"]
 """A person settles a doubt: equal rows count once; or all rows are new; or the rows that it lacks leave."""
 
 _RESOLUTIONS = (DAY, 3_600_000, 900_000, 60_000, 1000, 1)
+_CHECKS_OF_REMOVALS = {"lost_rows", "lost_pairs", "lost_users"}
 _COPIES = ("ledger.json", "ledger.copy.json")
 _log = logging.getLogger(__name__)
 
@@ -173,6 +174,14 @@ class Delivery(BaseModel):
     def counts(self) -> bool:
         """Whether it is part of the history, or will be once it has passed its audit."""
         return self.state == "accepted" or (self.state == "waiting" and self.cause is not Cause.PREVIEW)
+
+    @property
+    def has_suspect_rows(self) -> bool:
+        """Whether it is left out for rows that it has, and not for those that it lacks or for a successor."""
+        failed = set(self.profile.failed if self.profile else ())
+        if self.doubt or (failed and failed <= _CHECKS_OF_REMOVALS):
+            return False
+        return self.state in ("held", "dropped") and self.cause not in (Cause.REPLACED, Cause.CORRECTED)
 
     def has_day_of(self, other: Delivery) -> bool:
         """Return whether both are named for one day of one feed."""
