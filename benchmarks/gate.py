@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -185,7 +186,7 @@ def main() -> None:
     OUT.mkdir(exist_ok=True)
     for name in arguments.log or LOGS:
         # The outcomes and the report take much of such a small night, and no check reads them.
-        skipped = dict.fromkeys(("measure_outcomes", "write_report"), lambda *_: None)
+        skipped: dict[str, Any] = dict.fromkeys(("measure_outcomes", "write_report"), lambda *_: None)
         with (
             tempfile.TemporaryDirectory() as folder,
             patch.multiple("longtail.pipeline.steps.gate", **skipped),
