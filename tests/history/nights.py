@@ -58,7 +58,7 @@ class Nights:
 
     def ingest(self, *sources, **settings):
         settings = InputSettings(**settings)
-        files = survey(list(map(str, sources or [self.inbox])), settings)
+        files = survey(list(map(str, sources or [self.inbox])), settings, surveyed=self.ledger.surveyed)
         with self.edit() as ledger:
             update = update_history(
                 self.cluster, self.folder, ledger, files, settings, date.today(), self.forgotten

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from longtail.history import matching, staging, tasks
 from longtail.readers.formats import table, text_file
+from longtail.readers.infer.layout import find_layout
 from tests.history.nights import DAY, NEW_YEAR, Nights, clicks, days, save
 
 NINE_DAYS = Counter(days(1, 9))
@@ -238,3 +239,20 @@ def test_any_mix_of_deliveries_gives_the_stream(seed):
             else:
                 save(nights.inbox / f"{name}{suffix}", rows)
             assert nights.ingest() == Counter(stream[n] for n in delivered)
+
+
+def test_a_known_file_is_opened_only_when_it_or_the_settings_have_changed(nights, monkeypatch):
+    for day in (1, 2):
+        save(nights.inbox / f"2024-01-0{day}.csv", [(f"u{day}", "a"), (f"u{day}", "b")], "user,item")
+    before, opened = nights.ingest(), []
+
+    def noting(found, *arguments):
+        opened.append(found.location.name)
+        return find_layout(found, *arguments)
+
+    monkeypatch.setattr("longtail.readers.survey.find_layout", noting)
+    assert nights.ingest() == before and not opened
+    save(nights.inbox / "2024-01-02.csv", [("u2", "a"), ("u2", "b"), ("u2", "c")], "user,item")
+    assert len(nights.ingest()) == len(before) + 1 and opened == ["2024-01-02.csv"]
+    nights.ingest(guests=["u1"])
+    assert "2024-01-01.csv" in opened

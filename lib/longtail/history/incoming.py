@@ -91,7 +91,7 @@ class _PlainFiles:
         return latest if latest and is_same and latest.number in self._whole else None
 
     def sort(self, name: str, day: date | None, group: list[NamedFile]) -> Iterator[Incoming | Delivery]:
-        filled = [file for file in group if file.input.layout]
+        filled = [file for file in group if file.input.has_rows]
         if not (filled or self._owner(group[0])) and any(d.name == name for d in self.ledger.deliveries):
             _log.warning("%s is empty now; its earlier rows stay in the history", name)
             return

@@ -19,7 +19,7 @@ from longtail.feedback import Feedback
 from longtail.history.profile import Profile
 from longtail.history.upgrade import from_format_2
 from longtail.lake.location import DamagedFileError, Location
-from longtail.readers.reading import Reading
+from longtail.readers.reading import Reading, Surveyed
 from longtail.readers.tally import Tally
 from longtail.times import DAY, NO_TIME, end_of
 
@@ -268,6 +268,8 @@ class Ledger(BaseModel):
     """The signature of the forgotten users who are gone from every part."""
     contents: dict[str, tuple[str, str]] = {}
     """For each file of the last night: the version that its storage reported, and its content's hash."""
+    surveyed: dict[str, Surveyed] = {}
+    """What the survey found about each of those files."""
 
     def __getitem__(self, number: int) -> Delivery:
         return self.deliveries[number - 1]

@@ -14,7 +14,9 @@ from longtail.history.tasks import spread
 from longtail.lake.location import Location
 from longtail.lake.parallel import in_parallel
 from longtail.readers.files import Found
-from longtail.readers.survey import InputFile, is_query
+from longtail.readers.reading import Surveyed
+from longtail.readers.settings import InputSettings
+from longtail.readers.survey import InputFile, is_query, terms_of
 
 SCAN_SPEEDUP = 32
 """Hashing or scanning a file is this much faster than parsing it."""
@@ -35,6 +37,16 @@ class NamedFile:
     @property
     def stamp(self) -> str:
         return f"{self.record.name} {self.version}"
+
+    def surveyed(self, settings: InputSettings) -> Surveyed:
+        assert self.input.found
+        return Surveyed(
+            version=self.version,
+            terms=terms_of(self.input.found, settings),
+            key=self.record.key,
+            meaning=self.record.meaning,
+            timed=self.input.timed,
+        )
 
     @property
     def _found(self) -> Found | None:
@@ -64,7 +76,7 @@ def fingerprint(
 ) -> list[NamedFile]:
     """Hash each file, unless a table's log names its content, or its `NamedFile.stamp` is `known`."""
     found = [file.found for file in files if file.found]
-    versions = list(in_parallel(lambda file: "" if file.entry else file.location.version(), found))
+    versions = list(in_parallel(_version, files))
     stamps = [f"{file.name} {version}" for file, version in zip(files, versions, strict=True)]
     by_stamp = dict(zip(stamps, found, strict=True))
     contents = {**known, **{stamp: file.entry.key for stamp, file in by_stamp.items() if file.entry}}
@@ -84,8 +96,16 @@ def fingerprint(
             key=hashlib.sha256(reading.encode()).hexdigest()[:32],
             meaning=file.layout.rule.meaning if file.layout else "presence",
         )
+        if file.known:
+            record.key, record.meaning = file.known.key, file.known.meaning
         named.append(NamedFile(record, file, version))
     return named
+
+
+def _version(file: InputFile) -> str:
+    if file.known:
+        return file.known.version
+    return file.found.location.version() if file.found and not file.found.entry else ""
 
 
 def _content_hash(location: Location) -> str:

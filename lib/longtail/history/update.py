@@ -31,7 +31,7 @@ from longtail.lake.location import Location
 from longtail.readers.dataframes import query_files
 from longtail.readers.reading import Reading
 from longtail.readers.settings import InputSettings
-from longtail.readers.survey import InputFile, is_query, readings_after, survey
+from longtail.readers.survey import InputFile, is_query, readings_after, survey, with_layouts
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,15 @@ def update_history(
         for file in files:
             given += query_files(cluster, file, settings, queries, ledger.readings) if file.query else [file]
         inputs = [*given, *_inputs_of(damage, given, settings, ledger.readings)]
+        damaged = {delivery.number for delivery in damage.deliveries}
         named = fingerprint(cluster, inputs, dict(ledger.contents.values()), settings.encoding)
-        incoming, known = sort_files(named, ledger, {d.number for d in damage.deliveries}, night)
+        incoming, known = sort_files(named, ledger, damaged, night)
+        if any(file.input.known for own in incoming for file in own.files):
+            # An unchanged file is read again if its rows were lost, or the other files of its folder changed.
+            inputs = with_layouts(inputs, settings, ledger.readings)
+            contents = {file.stamp: file.record.content for file in named}
+            named = fingerprint(cluster, inputs, contents, settings.encoding)
+            incoming, known = sort_files(named, ledger, damaged, night)
         damage.check_mended(incoming)
         previewed = [delivery for delivery in known if delivery.state == "waiting" and not delivery.counts]
         for delivery in previewed:
@@ -91,8 +98,9 @@ def update_history(
             ledger[number].outdate(places)
     if named:
         ledger.readings = readings_after(ledger.readings, given)
-        plain = (file for file in named if file.version and not file.input.query)
+        plain = [file for file in named if file.version and not file.input.query]
         ledger.contents = {file.record.name: (file.stamp, file.record.content) for file in plain}
+        ledger.surveyed = {file.record.name: file.surveyed(settings) for file in plain if file.input.has_rows}
     return Update(
         [*known, *new],
         [*previewed, *new],

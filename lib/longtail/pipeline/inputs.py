@@ -80,8 +80,9 @@ class Inputs:
 
 def read_inputs(cluster: Cluster, lake: Lake, command: Command, config: Config, origin: Run | None) -> Inputs:
     """Read what the command names. A command without ratings keeps the items and users files of `origin`."""
-    kept = Ledger.load(lake.history).readings
-    files = survey(command.ratings, config.input, command.day, kept) if command.ratings else []
+    ledger, files = Ledger.load(lake.history), []
+    if command.ratings:
+        files = survey(command.ratings, config.input, command.day, ledger.readings, ledger.surveyed)
     items = _source("--items", command.items, origin.request.items if origin else None)
     users = _source("--users", command.users, origin.request.users if origin else None)
     customers = load_users(users, config.users, cluster)

@@ -26,4 +26,4 @@ def copy_lists(source: Run, run: Run) -> RecommendResult:
 
 
 def sizes_of_copies(decision: GateDecision) -> dict[str, OutputSize]:
-    return {name: size.model_copy(update={"kept": 1, "changed": 0}) for name, size in decision.sizes.items()}
+    return {name: size.model_copy(update={"changed": 0}) for name, size in decision.sizes.items()}

@@ -29,6 +29,18 @@ class Reading(BaseModel, frozen=True):
         return layout_of(columns) == self.layout and columns >= set(self.roles.values())
 
 
+class Surveyed(BaseModel, frozen=True):
+    """What a lake keeps of a file with rows, so that it need not open the file while it is unchanged."""
+
+    version: str
+    """What its storage reported."""
+    terms: str
+    """A hash of all else that its layout depends on."""
+    key: str
+    meaning: str
+    timed: bool
+
+
 def layout_of(header: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(name for name in header if names.is_named(name, *names.ANY_ROLE)))
 

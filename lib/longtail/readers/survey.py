@@ -1,15 +1,16 @@
 """A survey finds the input files and works out how each will be read. It writes nothing."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 from longtail.errors import InputError
 from longtail.lake.location import Location
+from longtail.lake.parallel import in_parallel
 from longtail.readers.files import Found, find_files
 from longtail.readers.infer.layout import Layout, find_layout
-from longtail.readers.reading import Reading, with_reading
+from longtail.readers.reading import Reading, Surveyed, with_reading
 from longtail.readers.settings import InputSettings
 from longtail.readers.tables.iceberg import CATALOG_SOURCE
 from longtail.readers.tables.layouts import table_layouts
@@ -23,13 +24,18 @@ class InputFile:
     """This is what `source_name` gives."""
     found: Found | None = None
     layout: Layout | None = None
-    """A file without rows has no layout."""
+    """A file without rows has no layout, and that of a `known` one is not worked out."""
     query: str | None = field(default=None, repr=False)
     """This is a `table:` or `sql:` source as it was given. It may hold secrets."""
+    known: Surveyed | None = None
+
+    @property
+    def has_rows(self) -> bool:
+        return bool(self.known or self.layout)
 
     @property
     def timed(self) -> bool:
-        return getattr(self.layout, "time", None) is not None
+        return self.known.timed if self.known else getattr(self.layout, "time", None) is not None
 
 
 def is_query(source: str) -> bool:
@@ -44,32 +50,68 @@ def source_name(source: str) -> str:
 
 
 def survey(
-    sources: Sequence[str], settings: InputSettings, until: date | None = None, kept: Sequence[Reading] = ()
+    sources: Sequence[str],
+    settings: InputSettings,
+    until: date | None = None,
+    kept: Sequence[Reading] = (),
+    surveyed: Mapping[str, Surveyed] | None = None,
 ) -> list[InputFile]:
     """Return the files of `sources`. One that is dated after `until` counts only if its rows have times.
 
-    All files of a layout are read alike: by its `kept` reading, or else as its largest file shows.
+    All files of a layout are read alike: by its `kept` reading, or else as its largest file shows. A file
+    that is as it was when it was `surveyed` is not opened.
     """
     if not sources:
         raise InputError("no ratings were given; name a file, a folder or a glob")
     listed = {source: [] if is_query(source) else find_files(source) for source in sources}
     plain = {found.location: found for own in listed.values() for found in own if not found.table}
-    layouts = find_layouts(list(plain.values()), settings, kept, until)
+    known = _unchanged(plain.values(), settings, surveyed or {})
+    unknown = [found for location, found in plain.items() if location not in known]
+    layouts = dict.fromkeys(known) | find_layouts(unknown, settings, kept, until)
     files: dict[str, InputFile] = {}
     for source, own in listed.items():
         if is_query(source):
             files[source_name(source)] = InputFile(source_name(source), query=source)
         layouts |= table_layouts(own, settings, kept)
         for found in (found for found in own if found.location in layouts):
-            file = InputFile(str(found.location), found, layouts[found.location])
+            file = InputFile(
+                str(found.location), found, layouts[found.location], known=known.get(found.location)
+            )
             if file.timed or not _is_later(found, until):
                 files.setdefault(file.name, file)
     if not files:
         raise InputError(f"{sources[0]}: every file is dated after {until}; give a later --date")
-    if not any(file.layout or file.query for file in files.values()):
+    if not any(file.has_rows or file.query for file in files.values()):
         others = f", and so are the other {len(files) - 1} files" if len(files) > 1 else ""
         raise InputError(f"{next(iter(files))}: is empty of ratings{others}")
     return list(files.values())
+
+
+def terms_of(found: Found, settings: InputSettings) -> str:
+    return hashlib.sha256(f"{found.partitions} {settings.model_dump_json()}".encode()).hexdigest()[:16]
+
+
+def _unchanged(
+    files: Iterable[Found], settings: InputSettings, surveyed: Mapping[str, Surveyed]
+) -> dict[Location, Surveyed]:
+    candidates = {
+        found.location: known
+        for found in files
+        if (known := surveyed.get(str(found.location))) and known.terms == terms_of(found, settings)
+    }
+    versions = zip(candidates, in_parallel(Location.version, list(candidates)), strict=True)
+    return {place: candidates[place] for place, version in versions if version == candidates[place].version}
+
+
+def with_layouts(
+    files: Sequence[InputFile], settings: InputSettings, kept: Sequence[Reading]
+) -> list[InputFile]:
+    """Return the files with the layouts of the known ones worked out after all, so that they can be read."""
+    layouts = find_layouts([file.found for file in files if file.known and file.found], settings, kept)
+    return [
+        replace(file, layout=layouts[file.found.location], known=None) if file.known and file.found else file
+        for file in files
+    ]
 
 
 def find_layouts(
