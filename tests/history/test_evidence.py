@@ -162,6 +162,65 @@ def test_bots_of_a_refused_delivery_stay_out_while_later_exports_carry_them(nigh
     assert nights.deliver("all.csv", days(1, 8)) == Counter(days(1, 8)), "the sound rows return once mended"
 
 
+def test_a_routine_deletion_does_not_bring_back_the_bots_of_a_dropped_delivery(nights):
+    nights.deliver("all.csv", days(1, 2))
+    nights.deliver("all.csv", days(1, 3) + bots(3))
+    nights.drop(2)
+    user = clicks(3)[500][0]
+    events = nights.deliver("all.csv", without(user, days(1, 4)) + bots(3))
+    assert events == Counter(without(user, days(1, 2) + clicks(4)))
+
+
+def test_an_export_whose_rows_came_ten_times_is_corrected_by_the_next(nights):
+    nights.deliver("all.csv", days(1, 3, 100))
+    nights.deliver("all.csv", days(1, 4, 100) * 10)
+    nights.drop(2)
+    assert nights.deliver("all.csv", days(1, 5, 100)) == Counter(days(1, 5, 100))
+
+
+def test_an_export_that_was_dropped_for_a_missing_kind_keeps_no_rows_out(nights):
+    header = "user,item,timestamp,event"
+    named = [(*row, "view" if row[2] % 30 else "purchase") for row in days(1, 5)]
+    nights.deliver("all.csv", named[:3000], header)
+    nights.deliver("all.csv", [row for row in named[:4000] if row[3] == "view"], header)
+    nights.drop(2)
+    assert nights.deliver("all.csv", named, header) == Counter(days(1, 5))
+
+
+@pytest.mark.parametrize(
+    ("column", "before", "after"),
+    [("event", "view", "page_view"), ("order_id", "o{}", "#{}"), ("event_id", "a{}", "b{}")],
+)
+def test_an_export_that_spells_its_names_or_ids_anew_is_held_once(nights, column, before, after):
+    def deliver(last, spelling):
+        rows = [(*row, spelling.format(n)) for n, row in enumerate(days(1, last, 100))]
+        return nights.deliver(f"all-2024-01-0{last}.csv", rows, f"user,item,timestamp,{column}")
+
+    deliver(3, before)
+    assert deliver(4, after) == Counter(days(1, 3, 100)) and nights.held == [2]
+    assert nights.accept(2) == Counter(days(1, 4, 100))
+    assert deliver(5, after) == Counter(days(1, 5, 100)) and not nights.held
+
+
+@pytest.mark.parametrize("pieces", [2, 4])
+@pytest.mark.parametrize("coarsen", [list, by_day])
+def test_an_export_that_is_split_into_files_counts_once(nights, pieces, coarsen):
+    nights.deliver("all.csv", coarsen(dict.fromkeys(days(1, 3, 300))))
+    for last in (4, 5):
+        rows = coarsen(dict.fromkeys(without(clicks(2, 300)[0][0], days(1, last, 300))))
+        drawn = np.random.default_rng(last).integers(pieces, size=len(rows))
+        for piece in range(pieces):
+            save(nights.inbox / f"{last}/all_{piece}.csv", [rows[n] for n in np.flatnonzero(drawn == piece)])
+        assert nights.ingest(nights.inbox / str(last)) == Counter(rows) and not nights.held
+
+
+def test_prices_stay_with_their_rows_when_an_export_is_cut_down_to_its_new_ones(nights):
+    rows = [(*row, 1 + n % 3, 0.25 + n % 40) for n, row in enumerate(dict.fromkeys(days(1, 3, 100)))]
+    for count in (150, len(rows)):
+        nights.deliver("all.csv", rows[:count], f"{AMOUNTS},unit_price")
+    assert [(row["timestamp"] // 1000, row["price"]) for row in nights.rows()] == [(r[2], r[4]) for r in rows]
+
+
 def test_accepting_a_held_delivery_brings_the_rows_that_were_left_out(nights):
     for day in (1, 2):
         nights.deliver("all.csv", days(1, day))

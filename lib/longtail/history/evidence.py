@@ -18,7 +18,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from longtail.history.feeds import look_alike
-from longtail.history.ledger import Cause, Ledger
+from longtail.history.ledger import Ledger
 from longtail.history.overlaps import FEW_ROWS, HANDFUL, Comparison, Overlap
 from longtail.history.pairing import Restatement, Understanding
 from longtail.history.periods import logged_period, oldest_kept, restated_period
@@ -34,7 +34,8 @@ from longtail.history.rows import (
     equal_rows,
 )
 
-_NO_FAULT_OF_ROWS = (Cause.DOUBT, Cause.REPLACED, Cause.CORRECTED)
+# A source deletes, amends and adds such shares of a day's rows in its ordinary course. That corrects nothing.
+_ROUTINE_CHANGES, _LATE_ROWS = 0.02, 0.1
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,8 @@ def _judge(comparison: Comparison, overlap: Overlap, circumstances: Circumstance
     if mode == "append" and not (comparison.new.is_timed or is_overwritten or comparison.newcomer.explicit):
         return _Verdict()
     verdict = _weigh(comparison, overlap) if len(overlap.repeated) else _Verdict()
+    if verdict.period and _is_one_of_pieces(comparison, overlap, verdict.period):
+        return _Verdict(NEVER)
     if is_overwritten and (verdict.doubt or not verdict.period):
         verdict = _Verdict(ALWAYS, verdict.doubt or "it has the same dated name, but mostly other rows")
     if verdict.doubt and (mode != "keep" or not overlap.is_live):
@@ -108,24 +111,26 @@ def _weigh(comparison: Comparison, overlap: Overlap) -> _Verdict:
     span = Period(min(period.start, earliest), max(period.end, bulk.end))
     repeated = int(span.holds(times[overlap.repeated]).sum())
     lacking = overlap.lacking[span.holds(times[overlap.lacking])]
-    is_beside = _bulk(times[np.concatenate([overlap.repeated, overlap.lacking])], 0).holds(own)
+    earlier_period = _bulk(times[np.concatenate([overlap.repeated, overlap.lacking])], 0)
+    is_beside = earlier_period.holds(own)
     unique = comparison.newcomer.is_unique(comparison.rows, overlap.repeated)
     is_sure = not overlap.is_conjecture and 2 * unique.sum() > len(unique)
 
     if repeated <= len(lacking):
+        doubt = f"it repeats only {repeated / max(repeated + len(lacking), 1):.0%} of the rows of that period"
         # It is in doubt only if it is itself made mostly of those rows, as a filtered copy is.
         if is_sure:
             is_doubtful = is_namesake and 2 * repeated > len(own)
         else:
+            repeated = max(repeated, int(earlier_period.holds(comparison.pooled_times(overlap)).sum()))
             is_doubtful = 2 * repeated > is_beside.sum() and (
                 is_namesake or not _brings_nothing_new(comparison)
             )
-        doubt = f"it repeats only {repeated / max(repeated + len(lacking), 1):.0%} of the rows of that period"
         return _Verdict(span, doubt) if is_doubtful and repeated >= FEW_ROWS else _Verdict()
     if not is_sure and repeated < HANDFUL and 2 * comparison.is_known[is_beside].sum() <= is_beside.sum():
         return _Verdict()
     if overlap.is_conjecture:
-        return _Verdict(span, "it has the same users, items and days, but other columns or times")
+        return _Verdict(span, "it has the same users, items and days, but other columns, ids or times")
     if not new.is_timed and len(lacking) and not new.has_day_of(earlier):
         if repeated >= FEW_ROWS and (is_namesake or not comparison.newcomer.explicit):
             return _Verdict(ALWAYS, "it has no times, and repeats most of those rows but not all")
@@ -163,19 +168,28 @@ def _lacks_a_kind(comparison: Comparison, lacking: np.ndarray) -> bool:
     return len(gone) > 0 and np.isin(rows.user[gone], rows.user[own]).sum() >= HANDFUL
 
 
+def _is_one_of_pieces(comparison: Comparison, overlap: Overlap, period: Period) -> bool:
+    """Return whether tonight's later files have most of what it lacks, as when an export is split up."""
+    rows = comparison.rows
+    later = rows.content[rows.cuts[comparison.newcomer.parts.max() + 1] :]
+    lacking = rows.content[overlap.lacking[period.holds(rows.time[overlap.lacking])]]
+    return bool(2 * equal_rows(lacking, later)[0].sum() > len(lacking))
+
+
 def _carries(comparison: Comparison, overlap: Overlap) -> bool:
-    """Return whether the new delivery has the rows that a refused one brought, and corrects none of them."""
-    refused, rows = overlap.earlier, comparison.rows
-    is_refused = refused.state in ("held", "dropped") and refused.cause not in _NO_FAULT_OF_ROWS
-    if overlap.voucher == OUTDATED or overlap.is_live or not is_refused:
+    """Return whether the new delivery has the rows that a refused one brought, and has not corrected them."""
+    if overlap.voucher == OUTDATED or overlap.is_live or not overlap.earlier.has_suspect_rows:
         return False
-    repeated, lacking = rows.time[overlap.repeated], rows.time[overlap.lacking]
-    if not comparison.new.is_timed:
-        return not len(lacking)
-    if (lacking > oldest_kept(repeated, lacking)).any():
+    rows, own = comparison.rows, comparison.own
+    suspect = np.concatenate([overlap.repeated, overlap.lacking])
+    is_same = equal_rows(rows.content[suspect], rows.content[own])[0]
+    same, changed = rows.time[suspect[is_same]], rows.time[suspect[~is_same]]
+    if not len(same):
         return False
-    # A delivery that was cut short is corrected by filling it in.
-    is_added = ~equal_rows(rows.content[comparison.earlier[0]], rows.content[comparison.own])[1]
-    return bool(
-        10 * (is_added & _bulk(repeated, 0.05).holds(rows.time[comparison.own])).sum() <= len(repeated)
-    )
+    added = 0
+    if comparison.new.is_timed:
+        changed = changed[changed > oldest_kept(rows.time[own], changed)]
+        # A delivery that was cut short is corrected by filling it in.
+        is_added = ~equal_rows(rows.content[comparison.earlier[0]], rows.content[own])[1]
+        added = np.count_nonzero(is_added & _bulk(same, 0.05).holds(rows.time[own]))
+    return len(changed) <= _ROUTINE_CHANGES * len(same) and added <= _LATE_ROWS * len(same)

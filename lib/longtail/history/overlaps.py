@@ -12,6 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
+from longtail.history.feeds import look_alike
 from longtail.history.keys import combined
 from longtail.history.ledger import Delivery, Ledger
 from longtail.history.rows import (
@@ -47,7 +48,11 @@ class Overlap:
     lacking: np.ndarray
     likeness: Likeness
     is_conjecture: bool = False
-    """Whether most of the repeated rows are only alike in user, item and a coarse time."""
+    """Whether most of the repeated rows are only alike in user, item and time, and may be other events."""
+
+    @property
+    def share(self) -> float:
+        return len(self.repeated) / max(len(self.repeated) + len(self.lacking), 1)
 
 
 @dataclass(frozen=True)
@@ -97,6 +102,15 @@ class Comparison:
         repeated = [overlap.repeated for overlap in self.overlaps if overlap.is_live]
         return np.sort(self.rows.time[np.concatenate([self.own[:0], *repeated])])
 
+    def pooled_times(self, overlap: Overlap) -> np.ndarray:
+        """Return the times of the rows that it repeats from all vouchers of which it has a like share.
+
+        Each file of a split export has a little of each of last night's files, and is made of them all.
+        """
+        most = min(2 * overlap.share, 0.5)
+        pooled = [other.repeated for other in self.overlaps if other.is_live and other.share <= most]
+        return np.asarray(self.rows.time[np.concatenate([self.own[:0], *pooled])])
+
     @cached_property
     def overlaps(self) -> list[Overlap]:
         overlaps = list(self._measure())
@@ -130,7 +144,7 @@ class Comparison:
         for number, start, stop in zip(deliveries, starts, [*starts[1:], len(earlier)], strict=False):
             members, equal, alike = earlier[start:stop], is_equal[start:stop], is_alike[start:stop]
             delivery, likeness = deliveries[number], likenesses[number]
-            yield Overlap(
+            overlap = Overlap(
                 voucher=number,
                 earlier=delivery,
                 is_live=bool((rows.status[members] == LIVE).any()),
@@ -139,6 +153,23 @@ class Comparison:
                 likeness=likeness,
                 is_conjecture=bool(alike.sum() > equal.sum()) and not self._is_telling(likeness, delivery),
             )
+            yield self._relabelled(overlap, unknown) or overlap
+
+    def _relabelled(self, overlap: Overlap, unknown: np.ndarray) -> Overlap | None:
+        """Return the overlap by user, item and exact time, if a feed has renamed its events or its ids."""
+        bare = Likeness(overlap.likeness.resolution, by_name=False, by_order=False, by_id=False)
+        least = max(len(overlap.repeated), FEW_ROWS)
+        if overlap.voucher == OUTDATED or bare.resolution >= COARSE or len(overlap.lacking) <= least:
+            return None
+        if not look_alike(overlap.earlier.name, self.new.name):
+            return None
+        is_alike = bare.alike(self.rows, overlap.lacking, unknown)
+        if is_alike.sum() <= least:
+            return None
+        repeated = np.concatenate([overlap.repeated, overlap.lacking[is_alike]])
+        return replace(
+            overlap, repeated=repeated, lacking=overlap.lacking[~is_alike], likeness=bare, is_conjecture=True
+        )
 
     def _likeness(self, earlier: Delivery) -> Likeness:
         shared = set(earlier.columns) & set(self.new.columns)

@@ -110,7 +110,7 @@ def what_stays_live(lake: Lake) -> str:
 
 
 def advice(lake: Lake, held: Sequence[Delivery]) -> str:
-    arguments = f"{' '.join(str(delivery.number) for delivery in held)} --out {shlex.quote(str(lake.root))}"
+    arguments = _arguments(lake, [delivery.number for delivery in held])
     if any(delivery.cause is Cause.DOUBT for delivery in held):
         return (
             f"Later nights go on without it. Settle it with `longtail history accept {arguments}` and "
@@ -121,6 +121,21 @@ def advice(lake: Lake, held: Sequence[Delivery]) -> str:
         f"Later nights go on without it. Correct the file, or run `longtail history drop {arguments}`; "
         f"if the rows are right, run `longtail history accept {arguments}`"
     )
+
+
+def _arguments(lake: Lake, numbers: Sequence[int]) -> str:
+    return f"{' '.join(map(str, numbers))} --out {shlex.quote(str(lake.root))}"
+
+
+def warn_of_rows_left_out(lake: Lake, delivery: Delivery) -> None:
+    if delivery.state == "accepted" and delivery.effect and delivery.effect.left_out:
+        _log.warning(
+            "%s rows of %s stay out, since a held or dropped delivery was first to bring them. To take them "
+            "in, correct the source or run `longtail history accept %s`; `longtail forget` takes out bots",
+            f"{delivery.effect.left_out:,}",
+            delivery.label,
+            _arguments(lake, delivery.effect.carries),
+        )
 
 
 def held_lines(lake: Lake) -> tuple[str, ...]:

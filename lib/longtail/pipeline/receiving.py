@@ -15,7 +15,7 @@ from longtail.lake.results import Alert, Audit, NightAudit
 from longtail.lake.runs import Lake, latest_date
 from longtail.pipeline.auditing import audit_deliveries, audit_replacement
 from longtail.pipeline.context import Night
-from longtail.pipeline.deliveries import advice
+from longtail.pipeline.deliveries import advice, warn_of_rows_left_out
 from longtail.readers.survey import InputFile
 
 _PLAUSIBLE_GAP = timedelta(days=31)
@@ -78,6 +78,8 @@ def _decide(
         if verdict.findings:
             audits.append(Audit(deliveries=(delivery.number,), label=delivery.label, checks=verdict.findings))
     drop_corrected(ledger, [ledger[delivery.number] for delivery in update.new])
+    for delivery in due:
+        warn_of_rows_left_out(night.lake, delivery)
 
     # Running a night again must not pass in silence just because its files are known by now.
     held = [d for d in ledger.in_state("held") if d.night == day and d.cause in (Cause.AUDIT, Cause.DOUBT)]
