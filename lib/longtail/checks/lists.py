@@ -16,11 +16,11 @@ def list_errors(made: MadeList) -> Outcome:
 
 @check(MadeList, "fail", MIN_LIST_SHARE)
 def lost_list(made: MadeList, min_list_share: float) -> Outcome | None:
-    """A list has all but vanished, and no condition, trend, block or lack of stock explains that."""
+    """A list has all but vanished, and no condition, trend, block, stock or smaller history explains it."""
     if not made.earlier or made.is_conditional or made.is_restless or made.error:
         return None
     # With a tenth of the items left, a hundredth of the pairs of items is.
-    expected = made.earlier.places * made.servable_share**2
+    expected = made.earlier.places * made.share_left**2
     return Outcome(expected < FEWEST or made.size.places >= min_list_share * expected, _places(made))
 
 

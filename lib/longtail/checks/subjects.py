@@ -101,8 +101,8 @@ class MadeList(Subject):
     """Why it could not be made."""
     earlier: OutputSize | None
     """Its size in the previous run, unless the user has since changed what it rests on."""
-    servable_share: float = 1
-    """The items that may be served tonight, as a share of those in the previous run, and at most 1."""
+    share_left: float = 1
+    """The share of the servable items or of the ratings left since the previous run, and at most 1."""
     is_conditional: bool = False
     """Whether a condition picks its entries, so that it may rightly be empty, as when a sale has ended."""
     is_restless: bool = False

@@ -79,7 +79,7 @@ def _subject(context: Context, output: Output, previous: Previous | None) -> Mad
         size=size or measure_output(cluster, output, run, None)[0],
         error=None,
         earlier=earlier if is_comparable else None,
-        servable_share=previous.servable_share if previous else 1,
+        share_left=previous.share_left if previous else 1,
         is_conditional=bool(settings and (settings.get("where") or settings.get("only"))),
         is_restless=bool(named and named.is_restless),
         unlisted_share=run.result(IngestResult).unlisted_share if output == RECOMMENDATIONS else None,

@@ -57,7 +57,7 @@ def _subject(context: Context, lists: RecommendResult, previous: Previous | None
                 model = replace(
                     model,
                     earlier_details=previous.run.result(EvaluateResult).details.get(name),
-                    earlier_own_places=round(then.model_rows * previous.servable_share)
+                    earlier_own_places=round(then.model_rows * previous.share_left)
                     if previous.is_comparable
                     else None,
                 )

@@ -16,8 +16,8 @@ class Previous:
     run: Run
     is_comparable: bool
     """Whether its sizes apply tonight. They do not once the user has changed the settings or the history."""
-    servable_share: float
-    """The items that may be served tonight, as a share of its own, and at most 1."""
+    share_left: float
+    """Tonight's ratings or servable items as a share of its own: the smaller of the two, and at most 1."""
     list_settings: Settings
 
     @classmethod
@@ -26,11 +26,12 @@ class Previous:
         if run := context.previous_run:
             with tolerating(f"Tonight's run was not compared with run {run.name}"):
                 then, now = run.request.config, context.run.request.config
-                servable = [one.result(IngestResult).servable_items or 1 for one in (context.run, run)]
+                tonight, before = (own.result(IngestResult) for own in (context.run, run))
+                servable = (tonight.servable_items or 1) / (before.servable_items or 1)
                 return cls(
                     run,
                     is_comparable=_shaping(then) == _shaping(now) and not _was_decided_by_hand(context, run),
-                    servable_share=min(servable[0] / servable[1], 1),
+                    share_left=min(servable, (tonight.ratings or 1) / (before.ratings or 1), 1),
                     list_settings=then.get("lists", {}),
                 )
         return None

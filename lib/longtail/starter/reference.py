@@ -56,7 +56,7 @@ def settings_page() -> str:
 def _rows(section: type[Section]) -> Iterator[str]:
     for key, field in section.model_fields.items():
         is_table = isinstance(field.annotation, type) and issubclass(field.annotation, Section)
-        if not is_table and (section is not Config or key not in ("stores", "lists")):
+        if not is_table and key != "kind" and (section is not Config or key not in ("stores", "lists")):
             meaning = " ".join((field.description or "").split())
             cells = (f"`{key}`", _default(field), _allowed(field), meaning)
             yield "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
