@@ -191,5 +191,5 @@ def _carries(comparison: Comparison, overlap: Overlap) -> bool:
         changed = changed[changed > oldest_kept(rows.time[own], changed)]
         # A delivery that was cut short is corrected by filling it in.
         is_added = ~equal_rows(rows.content[comparison.earlier[0]], rows.content[own])[1]
-        added = np.count_nonzero(is_added & _bulk(same, 0.05).holds(rows.time[own]))
+        added = int((is_added & _bulk(same, 0.05).holds(rows.time[own])).sum())
     return len(changed) <= _ROUTINE_CHANGES * len(same) and added <= _LATE_ROWS * len(same)

@@ -125,7 +125,8 @@ class InputSettings(FileSettings):
     """The share of rejected rows in the new files above which a run stops."""
     history: Literal["keep", "append", "merge", "replace"] = "keep"
     """`keep`: new files join the history. `replace`: only those named now count. For rows without times,
-    `append` says that each file holds only new events, and `merge` that equal rows count once."""
+    `append` says that each file holds only new events, and `merge` that equal rows count once.
+    These two also settle every doubt about a new delivery, with or without times."""
 
     def with_choice(self, choice: Mapping[str, str]) -> "InputSettings":
         """Return these settings with some more, which are written as on the command line."""
