@@ -43,10 +43,13 @@ class Trials:
     def predictions(self, plan: Plan, name: str) -> Predictions:
         before, self._fitted_with = self._fitted_with or plan, plan
         changed = [other for other in plan.settings if plan.settings[other] != before.settings.get(other)]
+        # A model that stays fitted may rest on a changed one, as `item_knn` does on `baseline`.
+        outdated = [plan.model(other, self.train) for other in changed if other != Blend.name]
+        outdated = [model for model in outdated if model.fitted]
         for stale in [*changed, Blend.name] if changed else []:
             (self.train.folder / plan.model_dir / stale).delete()
         model = plan.model(name, self.train)
-        fit_models(self.cluster, [model])
+        fit_models(self.cluster, [model, *outdated])
         return predict_held_out(self.cluster, [model], self.split, self.serve, self.evaluation)[0]
 
 
