@@ -32,6 +32,7 @@ NIGHTS = ("first", "later", "rules")
 """After the first night come one with 1% new rows, and a change of rules."""
 FURTHER_LIST = "--set=lists.sale.where=item.item_id::INT % 5 = 0"
 COUNTING = "--set=spark.conf.spark.python.daemon.module=benchmarks.counting_daemon"
+ROOT = Path(__file__).parent.parent
 CAP = 16 << 30
 GIGABYTE = 1 << 30
 
@@ -66,16 +67,19 @@ def measure(lake: Path, *arguments: object) -> dict[str, Any]:
     command = [Path(sys.executable).with_name("longtail"), "run", *map(str, arguments), "--out", lake]
     reads = lake.with_name("reads.log")
     reads.write_text("")
-    variables = os.environ | {LOG_VARIABLE: str(reads), "PYTHONPATH": str(Path(__file__).parent.parent)}
+    variables = os.environ | {
+        LOG_VARIABLE: str(reads),
+        "PYTHONPATH": os.pathsep.join(map(str, (ROOT, ROOT / "lib"))),
+    }
     began, done, written = time.perf_counter(), [], {}
     run = subprocess.Popen([*command, COUNTING], stderr=subprocess.PIPE, text=True, env=variables)
 
     def follow() -> None:
         for line in run.stderr:
             print(line, end="", file=sys.stderr, flush=True)
-            if re.match(r"\w+: (done|reused from \S+) in ", line):
+            if step := re.search(r"(\w+): (done|reused from \S+) in ", line):
                 read = sum(map(int, reads.read_text().split()))
-                done.append((line.partition(":")[0], sum(written.values()), read))
+                done.append((step[1], sum(written.values()), read))
 
     threading.Thread(target=follow, daemon=True).start()
     peaks: dict[int, dict[str, int]] = defaultdict(lambda: defaultdict(int))
