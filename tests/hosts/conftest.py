@@ -1,4 +1,4 @@
-"""These tests need root and take a quarter of an hour, so only `python dev.py hosts` collects them."""
+"""These tests need root and take several minutes, so only `python dev.py hosts` collects them."""
 
 import os
 
