@@ -47,7 +47,8 @@ def test_returns_cancel_purchases_and_dislikes_pull_in_nothing(tmp_path, blocks)
     ]
     ratings = shop(tmp_path, rows, blocks)
     assert pairs(ratings) == {("a", "kept"): 10, ("a", "viewed"): 1}
-    assert set(pairs(ratings, SEEN)) == {("b", "hated")}
+    # What was sent back, with none kept, is never offered again, even if its purchase was before the log.
+    assert set(pairs(ratings, SEEN)) == {("b", "hated"), ("a", "sent back"), ("a", "viewed")}
     assert ratings.returns == 3
 
 
