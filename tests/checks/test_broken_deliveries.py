@@ -48,6 +48,11 @@ def test_it_is_held_and_the_next_night_goes_live_without_it(running, check):
     assert {row[:2] for row in running.lake.history()} == {row[:2] for row in sound}
 
 
+def test_a_quiet_day_with_swapped_columns_is_held_too(running):
+    deliver(4, FAULTS["swapped_ids"](purchases(4)[:10]))
+    assert "swapped_ids:" in night(running, 4, code=3).err
+
+
 @pytest.mark.parametrize("check", ["stuck_values", "lost_times", "copied_rows", "shuffled_items"])
 def test_one_accept_makes_a_lasting_change_normal_and_excuses_nothing_else(running, check):
     deliver_with(check, 4)

@@ -62,7 +62,10 @@ def test_exclude_can_hold_for_some_days_only(shop):
         ("max_per = { colour = 1 }", "lists.x.max_per: the items file has no column 'colour'"),
         ('only = ["basket"]', "lists.x.only: no event is called 'basket'"),
         ('model = "svd"', "lists.x.model: add svd to train.models"),
-        ('distinct_from = ["y"]', "lists.x.distinct_from: expected some of recommendations, x, not 'y'"),
+        (
+            'distinct_from = ["y"]',
+            "lists.x.distinct_from: expected some of recommendations, similar_items, x, not 'y'",
+        ),
         ('distinct_from = ["y"]\n[lists.y]\ndistinct_from = ["x"]', "distinct_from: goes in a circle"),
         ('distinct_from = ["y"]\n[lists.y]\nkind = "similar"', "y does not list items for the same user"),
         ("[lists.x_unknown_user]", "is kept for a list's rows for unknown users"),

@@ -5,6 +5,7 @@ from statistics import median
 from longtail.checks.check import FEWEST, Limit, Outcome, check, not_made
 from longtail.checks.subjects import NewDelivery
 
+_BEYOND_CHANCE = 1e-4
 _LOYAL_SHARE = 0.3
 _LASTING_SHARE = 0.8
 """Users or items are only missed in a feed where so many of them are usually known."""
@@ -19,8 +20,11 @@ MIN_KNOWN = Limit("min_known", 0.05, "The least number of known users or items, 
 def swapped_ids(delivery: NewDelivery, max_swapped: float) -> Outcome:
     """Users and items may be numbered alike, so the exchange must beat both the given order and chance."""
     now = delivery.profile
-    if now.known_pairs is None or now.swapped_pairs is None or now.users < FEWEST / 2:
-        return not_made("there are too few users, or there is no live run")
+    if now.known_pairs is None or now.swapped_pairs is None:
+        return not_made("there is no live run")
+    # Where users and items are named apart, chance explains nothing, and a few rows are proof enough.
+    if now.users < FEWEST / 2 and now.swapped_by_chance**now.users > _BEYOND_CHANCE:
+        return not_made("there are too few users")
     figures = (
         f"{now.known_pairs:.0%} of its pairs name a known user and item, "
         f"and {now.swapped_pairs:.0%} would with the two columns exchanged"
