@@ -30,7 +30,7 @@ class Speculating(Cluster):
             task, item = cloudpickle.loads(self.copies.popleft())
             # Spark ignores the failure of a copy, such as one whose input has been deleted.
             with suppress(Exception):
-                task(item)
+                super().map("Running late", task, [item])
 
 
 def two_nights(folder, out, cluster):
