@@ -30,7 +30,7 @@ def test_a_forgotten_user_is_nowhere_and_stays_so(shop, stores):
     shop.night(2, flags, rows=ratings(users, day=2))
     shop.night(3, flags, 3, rows=ratings(users, day=3) * 10)
     write_csv("broken.csv", [(gone, "i01", "bad", 1)] * 9 + ratings(range(1)))
-    assert gone in shop(f"run broken.csv --receipt broken {flags}", 2).err
+    assert gone not in shop(f"run broken.csv --receipt broken {flags}", 2).err
     write_csv("daily/2024-01-04.csv", ratings(users, day=4))
     shop(f"train daily --date 2024-01-04 {flags}")
     others = [row for row in shop.lake.rows("recommendations") if row["user_id"] != gone]

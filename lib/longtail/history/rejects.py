@@ -82,9 +82,10 @@ def refuse_too_many(folder: Location, new: Sequence[Delivery], feedback: Feedbac
     if len(rejects):
         reason = pc.value_counts(rejects["reason"]).sort("descending", by="counts")[0]["values"].as_py()
         first = rejects.filter(pc.equal(rejects["reason"], reason)).slice(0, 1).to_pylist()[0]
+        # The row itself is a customer's id and purchase, which must stay out of logs.
         raise InputError(
             f"{first['file']}: {bad:,} of {total:,} rows are bad, more than input.max_bad_share = {limit:g} "
-            f"allows; for example row {first['row']}, {first['text'][:80]!r}: {reason}"
+            f"allows; for example row {first['row']}: {reason}. `longtail check` shows such rows"
         )
 
 

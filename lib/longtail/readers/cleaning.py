@@ -61,10 +61,10 @@ def clean(layout: Layout, span: Span | None = None, ends_file: bool = True) -> I
             )
             good, bad = good + len(part.ratings), bad + len(part.rejects)
             if bad > max(limits.BAD_ROWS, good, layout.max_bad_share * (good + bad)):
-                row, reason, text, _ = part.rejects[:1].to_pylist()[0].values()
+                row, reason, *_ = part.rejects[:1].to_pylist()[0].values()
                 raise InputError(
                     f"{bad:,} of {good + bad:,} rows are bad, more than input.max_bad_share allows; "
-                    f"for example row {row}, {text[:80]!r}: {reason}"
+                    f"for example row {row}: {reason}"
                 )
             users = one_chunk(part.ratings["user_id"])
             counts = np.bincount(to_numpy(users.indices))
