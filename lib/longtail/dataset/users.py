@@ -121,6 +121,10 @@ class Users:
         """The items that speak for others like them, with their strengths."""
         return self.rows.with_values(self.strengths).where(self.strengths > 0)
 
+    def likes_among(self, lists: np.ndarray) -> np.ndarray:
+        """Return a row for each entry of `liked`, with 1 where its user's list holds that very item."""
+        return np.asarray(lists[self.liked.owners()] == self.liked.indices[:, None], np.float32)
+
 
 def pick(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Rows of a table; zeros for row -1."""

@@ -140,4 +140,4 @@ class Activity(Model):
 
     def reasons(self, users: Users, lists: np.ndarray) -> np.ndarray:
         """The reason to offer an item again is the item itself."""
-        return np.asarray(lists[users.liked.owners()] == users.liked.indices[:, None], np.float32)
+        return users.likes_among(lists)

@@ -113,7 +113,7 @@ class Habits(Model):
 
     def reasons(self, users: Users, lists: np.ndarray) -> np.ndarray:
         """The reason to buy an item again is the item itself."""
-        return np.asarray(lists[users.liked.owners()] == users.liked.indices[:, None], np.float32)
+        return users.likes_among(lists)
 
     def due_days(self, users: Users, lists: np.ndarray) -> np.ndarray:
         """Return the day, counted from 1970, on which each listed item is due, or NaN if that is unknown."""
