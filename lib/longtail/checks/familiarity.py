@@ -17,6 +17,7 @@ from longtail.history.profile import Newcomers, Profile
 from longtail.kernels.hashing import hash_ids
 from longtail.kernels.sparse import Rows
 from longtail.lake.results import Estimate, RecommendResult
+from longtail.outputs.cut import item_numbers
 from longtail.outputs.lookup import Lookup
 
 _SCORED_USERS, _SCORED_ITEMS = 500, 30
@@ -31,7 +32,7 @@ def with_familiarity(profile: Profile, events: pa.Table, live: Lookup) -> Profil
     is_new = ~pairs.is_known_user[pairs.users]
     figures: dict[str, Any] = {
         "new_users": int(np.count_nonzero(~pairs.is_known_user)),
-        "known_items": float(np.mean(_item_numbers(live.ratings, one_chunk(events["item_id"])) >= 0)),
+        "known_items": float(np.mean(item_numbers(live.ratings, one_chunk(events["item_id"])) >= 0)),
         "known_pairs": float(np.mean(~is_new & (pairs.item_numbers[pairs.items] >= 0))),
         "swapped_pairs": (swapped := pairs.share_known_if_swapped()),
         "swapped_by_chance": _share_of_items_named_like_users(live.ratings) if swapped else 0,
@@ -48,10 +49,6 @@ def with_familiarity(profile: Profile, events: pa.Table, live: Lookup) -> Profil
             "predicted": (served.served, name),
         }
     return profile.model_copy(update=figures)
-
-
-def _item_numbers(ratings: Ratings, ids: pa.Array) -> np.ndarray:
-    return to_numpy(pc.index_in(ids, ratings.items["ids"]).fill_null(-1))
 
 
 def _are_users(ratings: Ratings, ids: pa.Array) -> np.ndarray:
@@ -89,7 +86,7 @@ class _Pairs:
 
     @cached_property
     def item_numbers(self) -> np.ndarray:
-        return _item_numbers(self.ratings, self.item_ids)
+        return item_numbers(self.ratings, self.item_ids)
 
     @cached_property
     def is_known_user(self) -> np.ndarray:
@@ -101,7 +98,7 @@ class _Pairs:
         return np.asarray(np.append(self.ratings.item_counts, 0)[self.item_numbers[self.items]] > 0)
 
     def share_known_if_swapped(self) -> float:
-        user_is_item = _item_numbers(self.ratings, self.user_ids) >= 0
+        user_is_item = item_numbers(self.ratings, self.user_ids) >= 0
         if not user_is_item.any():
             return 0.0
         return float(np.mean(user_is_item[self.users] & _are_users(self.ratings, self.item_ids)[self.items]))
