@@ -1,19 +1,22 @@
-"""Seeded, long-tailed star ratings of any size, written a chunk of users at a time.
+"""Seeded data of any size, written a chunk of users at a time: the logs of `shops.py`, and star ratings.
 
-Popularity follows a power law and user activity a log-normal one. Users choose mostly from three favourite
-genres, and rate by biases plus a dot product of hidden factors plus noise.
+For stars, popularity follows a power law and user activity a log-normal one. Users choose mostly from three
+favourite genres, and rate by biases plus a dot product of hidden factors plus noise.
 """
 
 import argparse
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv, parquet
 
+from benchmarks import shops
 from benchmarks.cache import OUT
+from benchmarks.shops import Shop
 
 GENRES = 40
 FACTORS = 8
@@ -33,7 +36,7 @@ class Shape:
     """Adds a bot that rated everything and an item that everyone rated."""
 
 
-SHAPES = {
+SHAPES: dict[str, Shape | Shop] = {
     "100k": Shape(2_000, 1_000, 100_000),
     "1m": Shape(7_000, 4_000, 1_000_000),
     "square": Shape(20_000, 20_000, 2_000_000),
@@ -42,6 +45,9 @@ SHAPES = {
     "million": Shape(100_000, 1_000_000, 3_000_000),
     "wide": Shape(5_000_000, 1_000_000, 30_000_000),
     "skewed": Shape(70_000, 10_000, 10_000_000, skewed=True),
+    "grocery": Shop(2_500, 68_000, 1_500_000, days=700, basket=10, repeats=0.55, item_days=200),
+    "visitors": Shop(2_000_000, 50_000, 4_000_000, days=180, basket=1, repeats=0.1, item_days=20),
+    "corner-shop": Shop(3_000, 2_000, 100_000, days=365, basket=4, repeats=0.3, item_days=90),
 }
 
 
@@ -116,7 +122,10 @@ def _bot(shape: Shape, rng: np.random.Generator) -> pa.Table:
     return pa.table([*columns, FIRST_TIMESTAMP + 5 * YEAR + items], schema=SCHEMA)
 
 
-def chunks(shape: Shape, seed: int = 0) -> Iterator[pa.Table]:
+def chunks(shape: Shape | Shop, seed: int = 0) -> Iterator[pa.Table]:
+    if isinstance(shape, Shop):
+        yield from shops.chunks(shape, seed)
+        return
     rng = np.random.default_rng(seed)
     catalogue, counts = Catalogue(shape, rng), _activity(shape, rng)
     step = max(1, CHUNK * shape.users // shape.ratings)
@@ -137,8 +146,10 @@ def write(tables: Iterable[pa.Table], path: Path) -> None:
     """CSV or Parquet, by the suffix. The file appears only when it is whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{path.name}.partial")
-    with (csv.CSVWriter if path.suffix == ".csv" else parquet.ParquetWriter)(str(partial), SCHEMA) as writer:
-        for table in tables:
+    tables, writer_class = iter(tables), csv.CSVWriter if path.suffix == ".csv" else parquet.ParquetWriter
+    first = next(tables)
+    with writer_class(str(partial), first.schema) as writer:
+        for table in chain([first], tables):
             writer.write_table(table)
     partial.replace(path)
 
@@ -149,6 +160,16 @@ def generated(shape: str, part: str = "all", file_format: str = "parquet", seed:
     if not path.exists():
         write(part_of(chunks(SHAPES[shape], seed), part, seed), path)
     return path
+
+
+def run_flags(shape: str, seed: int = 0) -> list[str]:
+    """The flags that a business of this shape gives `longtail run`: its items file and rule on repeats."""
+    shop, path = SHAPES[shape], OUT / "generated" / f"{shape}-seed{seed}-items.csv"
+    if not isinstance(shop, Shop):
+        return []
+    if not path.exists():
+        write([shops.shelves_of(shop, seed).items_file()], path)
+    return [f"--items={path}", *["--set=rules.repeats=true"] * (shop.basket > 1)]
 
 
 def main() -> None:

@@ -23,8 +23,9 @@ import pyarrow.parquet as pq
 
 from benchmarks.cache import OUT
 from benchmarks.counting_daemon import LOG_VARIABLE
-from benchmarks.generate import SHAPES, generated, write
+from benchmarks.generate import SHAPES, generated, run_flags, write
 from benchmarks.isolation import kill_tree
+from benchmarks.shops import DAY, Shop
 from longtail.lake.runs import Lake
 from longtail.outputs.lookup import Lookup
 
@@ -128,10 +129,11 @@ def work_of(shape: str) -> dict[str, float]:
 
 
 def two_nights(shape: str) -> tuple[Path, Path]:
-    """Return a file of the history, and one of the newest hundredth of the shape's ratings."""
+    """Return a file of the history, and one of a shop's last day or of the newest hundredth of ratings."""
     whole = pq.ParquetFile(generated(shape))
     files = tuple(OUT / "generated" / f"{shape}-{name}.parquet" for name in ("history", "tonight"))
-    cut = np.quantile(whole.read(["timestamp"])["timestamp"].to_numpy()[::10], 0.99)
+    times = whole.read(["timestamp"])["timestamp"].to_numpy()
+    cut = times.max() // DAY * DAY if isinstance(SHAPES[shape], Shop) else np.quantile(times[::10], 0.99)
     for file, rows in zip(files, (pc.field("timestamp") <= cut, pc.field("timestamp") > cut), strict=True):
         if not file.exists():
             write((whole.read_row_group(group).filter(rows) for group in range(whole.num_row_groups)), file)
@@ -151,8 +153,8 @@ def main() -> None:
             blocked.write_text("1\n2\n3\n")
             rule = f"--set=rules.blocked={blocked}"
             commands = {
-                "first": [history, f"--date={today - timedelta(days=1)}"],
-                "later": [tonight, f"--date={today}"],
+                "first": [history, *run_flags(shape), f"--date={today - timedelta(days=1)}"],
+                "later": [tonight, *run_flags(shape), f"--date={today}"],
                 "rules": [rule],
             }
             for night in arguments.nights:

@@ -38,3 +38,16 @@ def test_train_and_test_files_add_up_to_the_whole(tmp_path):
     both = pd.concat([pd.read_csv(tmp_path / "train.csv"), pd.read_parquet(tmp_path / "test.parquet")])
     whole = frame(generate.chunks(SMALL))
     assert len(both) == len(both.merge(whole)) == len(whole)
+
+
+def test_a_shop_has_repeats_and_items_that_come_and_go():
+    shop = generate.Shop(300, 2000, 40_000, days=364, basket=5, repeats=0.4, item_days=30)
+    events = frame(generate.chunks(shop))
+    assert events.equals(frame(generate.chunks(shop)))
+    assert not events.duplicated(["order_id", "item"]).any()
+    assert (events.groupby("order_id")[["user", "timestamp"]].nunique() == 1).all(axis=None)
+    assert 0.4 < events.duplicated(["user", "item"]).mean() < 0.7
+    quarters = (events["timestamp"] - events["timestamp"].min()) // (91 * 86_400)
+    first, last = (set(events["item"][quarters == n].value_counts().index[:50]) for n in (0, 3))
+    assert 5 < len(first & last) < 40
+    assert len(set(events["item"][quarters == 3]) - set(events["item"][quarters < 3])) > 100
