@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, and the commands of its short path run in order."""
+"""The manual's links lead somewhere, its examples hold, and the commands of its short path run in order."""
 
 import re
 import subprocess
@@ -6,8 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.pipeline.shop import read_rows
+
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+HISTORY = (ROOT / "docs" / "history.md").read_text()
 
 
 def blocks(page, language):
@@ -64,3 +67,20 @@ def test_going_to_production_ends_with_a_sound_lake(shop):
     assert "C2" not in lists and max(map(len, lists.values())) == 10
     assert not {"P101", "P102"} & {item for items in lists.values() for item in items}
     assert "Nothing needs a person" in shop("status").out
+
+
+@pytest.mark.parametrize(
+    "diagram", re.findall(r"^monday\.csv.*?\n(.*?)^```", HISTORY, re.S | re.M), ids=["expired", "deleted"]
+)
+def test_two_files_leave_the_history_that_is_drawn(shop, diagram):
+    monday, tuesday, history = (
+        [cells for line in diagram.splitlines() if (cells := line[start : start + 15].split())]
+        for start in (0, 19, 38)
+    )
+    for name, rows in (("monday.csv", monday), ("tuesday.csv", tuesday)):
+        lines = [f"{user},{item},2024-03-04 {time}\n" for user, item, time in rows]
+        Path(name).write_text("user,item,time\n" + "".join(lines))
+        shop(f"ingest {name}")
+    stored = read_rows(shop.lake.path / "ratings")
+    assert sorted([row["user_id"], row["item_id"]] for row in stored) == [row[:2] for row in history]
+    assert {row["rating"] for row in stored} == {1}
