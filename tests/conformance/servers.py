@@ -25,8 +25,19 @@ from tests.conformance.meter import Meter
 from tests.servers import free_port
 
 # As shipped, this emulator answers one request at a time, and Arrow opens a second before it drops the first.
+# So its connections get threads. Its handlers must still take turns: each saves tables that another may be
+# changing, and would then fail an upload that it has already completed.
 _GCS_EMULATOR = """
-import http.server, runpy
+import functools, http.server, runpy, threading
+from gcp_storage_emulator.server import HANDLERS
+
+def in_turn(handle, request, *others, turn=threading.Lock()):
+    request.data  # This reads the body, so that a slow client holds up no other.
+    with turn:
+        handle(request, *others)
+
+for _, handlers in HANDLERS:
+    handlers.update({method: functools.partial(in_turn, handle) for method, handle in handlers.items()})
 http.server.HTTPServer = http.server.ThreadingHTTPServer
 runpy.run_module("gcp_storage_emulator", run_name="__main__")
 """

@@ -185,6 +185,19 @@ def test_a_copy_stays_on_the_server(place, server):
     assert [file.read_bytes() for file in (place / "new").files(recursive=True)] == [content] * 2
 
 
+def test_writers_of_different_files_never_disturb_each_other(place):
+    """Leases come and go while a night writes its files."""
+
+    def write(number):
+        (place / f"{number}.lease").touch()
+        (place / f"{number}.json").write_json(number)
+        (place / f"{number}.lease").delete()
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(write, range(80)))
+    assert sorted(file.read_json() for file in place.files()) == list(range(80))
+
+
 def test_writers_may_delete_the_same_file_or_folder_at_once(place):
     """Two commands that start after a kill both clear the dead one's lease away."""
     for _ in range(5):
