@@ -216,3 +216,11 @@ def test_listing_a_folder_costs_nothing_for_what_lies_deeper(place, server):
     server.meter.take()
     assert place.children() == [place / "runs"]
     assert server.meter.take().downloaded < 3000
+
+
+@pytest.mark.parametrize("server", {"s3"} & set(KINDS), indirect=True)
+def test_a_few_refused_requests_cost_no_write(place, server):
+    """By itself, Arrow gives up after three tries."""
+    server.meter.refuse("PUT", 3)
+    (place / "file").write_bytes(b"1")
+    assert (place / "file").read_bytes() == b"1"
