@@ -2,12 +2,15 @@
 
 import os
 import shutil
+import signal
 import sys
-from contextlib import suppress
+import tempfile
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from longtail.compute.java import find_java
 from tests.compute.standalone import SPARK_HOME, python_without_longtail, wait_for
+from tests.hosts.network import Network
 from tests.servers import program
 
 REPOSITORY = Path(__file__).parents[2]
@@ -38,6 +41,9 @@ class Hosts:
             "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
             "PYSPARK_PYTHON": str(python_without_longtail(network.folder / "python")),
         }
+        # Without this, each host compiles the kernels for itself, which takes minutes.
+        if kernels := os.environ.get("NUMBA_CACHE_DIR"):
+            self.spark["NUMBA_CACHE_DIR"] = kernels
 
     def start(self):
         self._start_storage()
@@ -74,8 +80,8 @@ class Hosts:
         command = SPARK_HOME / "bin" / "spark-class", f"org.apache.spark.deploy.{kind}", "--host", host.name
         host.start(label, *command, *arguments, **self.spark)
 
-    def submit(self, label, properties, *arguments):
-        """Start `jobs/run.py`. Only the driver is told where the database is."""
+    def submit(self, label, properties, script, *arguments):
+        """Start a script of this repository. Only the driver is told where the database is."""
         settings = {"ui.enabled": "false", "log.level": "INFO", "executor.memory": "600m"} | properties
         flags = [word for key, value in settings.items() for word in ("--conf", f"spark.{key}={value}")]
         command = (
@@ -87,7 +93,7 @@ class Hosts:
             "longtail.zip",
         )
         return self.driver.start(
-            label, *command, REPOSITORY / "jobs" / "run.py", *arguments, **self.spark, **self.database
+            label, *command, REPOSITORY / script, *arguments, **self.spark, **self.database
         )
 
     def on_driver(self, script, *arguments):
@@ -111,3 +117,15 @@ class Hosts:
         for process in self.hosts[name].processes(pattern):
             with suppress(ProcessLookupError):
                 os.kill(process, number)
+
+
+@contextmanager
+def running_hosts():
+    # The hosts' programs would outlive a process that is ended without unwinding.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with tempfile.TemporaryDirectory(prefix="longtail-hosts-") as folder:
+        Path(folder).chmod(0o755)
+        with Network(Path(folder)) as network:
+            hosts = Hosts(network)
+            hosts.start()
+            yield hosts

@@ -4,20 +4,22 @@
     worker-1 ─ delay ─┼── bridge, in the namespace of the switch
     storage ── delay ─┘
 
-No route leads out of this network, or into it from the machine. It needs root, iproute2 and VDE.
+No route leads out of this network, or into it from the machine. It needs root and iproute2.
 """
 
 import os
 import shlex
-import shutil
 import subprocess
+import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from tests.compute.standalone import process_group, wait_for
 
-PROGRAMS = {"ip": "iproute2", "vde_switch": "vde-switch", "wirefilter": "vde-wirefilter"}
+LINK = Path(__file__).with_name("link.py")
+# A link costs processor time for each packet. Left alone, TCP would pace an upload in many small ones.
+TCP_SETTINGS = "net.ipv4.tcp_congestion_control=reno", "net.ipv4.tcp_min_tso_segs=44"
 
 
 @dataclass(frozen=True)
@@ -70,9 +72,6 @@ class Host:
 class Network(ExitStack):
     def __init__(self, folder: Path):
         super().__init__()
-        for program, package in PROGRAMS.items():
-            if not shutil.which(program):
-                raise FileNotFoundError(f"{program} is not installed; Debian has it in {package}")
         self.folder, self.disks, self.names = folder, folder / "disks", folder / "hosts"
 
     def namespace(self, name):
@@ -100,28 +99,15 @@ class Network(ExitStack):
         return hosts
 
     def _connect(self, host, delay_ms):
-        """VDE makes the delay, between two taps, since not every kernel has netem."""
-        name, hub = host.name, self.folder / f"{host.name}.hub"
-        self.ip(
-            "switch",
-            f"link add {name}.br up type bridge",
-            f"link add {name} up master {name}.br type veth peer name eth0 netns {self.namespace(name)}",
-            *(f"tuntap add {name}.{end} mode tap" for end in "ab"),
-            f"link set {name}.a up master {name}.br",
-            f"link set {name}.b up master network",
-        )
+        name, switch = host.name, self.namespace("switch")
+        link = ["ip", "netns", "exec", switch, sys.executable, "-I", LINK, str(delay_ms), name, "eth0"]
+        log = self.log(f"{name}-link")
+        self.enter_context(process_group(link, log.parent, {"PATH": os.environ["PATH"]}))
+        assert wait_for(log.read_text, 20).startswith("connected"), log.read_text()
+        self.ip("switch", f"link set {name} up master network", f"link set eth0 netns {self.namespace(name)}")
         self.ip(name, f"address add {host.address}/24 dev eth0", "link set eth0 up", "link set lo up")
-        for label, command in {
-            "hub": f"vde_switch --hub --tap {name}.a --sock {hub}",
-            "delay": f"wirefilter -v {hub}:tap://{name}.b -d {delay_ms}",
-        }.items():
-            # Both programs end when their input does.
-            script = "sh", "-c", f"sleep infinity | {command}"
-            inside = ["ip", "netns", "exec", self.namespace("switch"), *script]
-            self.enter_context(
-                process_group(inside, self.folder / f"{name}-{label}", {"PATH": os.environ["PATH"]})
-            )
-            wait_for((hub / "ctl").exists, 20)
+        tuned = host.run("sysctl", *TCP_SETTINGS)
+        assert not tuned.returncode, tuned.stderr
 
     def _remove(self, name):
         namespace = self.namespace(name)

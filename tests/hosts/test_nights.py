@@ -4,16 +4,13 @@ import json
 import re
 import shutil
 import signal
-import tempfile
 import time
-from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from tests.compute.standalone import wait_for
-from tests.hosts.cluster import Hosts
-from tests.hosts.network import Network
+from tests.hosts.cluster import running_hosts
 
 pytestmark = pytest.mark.timeout(3000)
 DATES = ("2024-03-13", "2024-03-14")
@@ -25,12 +22,8 @@ SPECULATIVE = {"speculation": "true", "speculation.quantile": "0.3", "speculatio
 
 @pytest.fixture
 def hosts():
-    with tempfile.TemporaryDirectory(prefix="longtail-hosts-") as folder:
-        Path(folder).chmod(0o755)
-        with Network(Path(folder)) as network:
-            cluster = Hosts(network)
-            cluster.start()
-            yield cluster
+    with running_hosts() as running:
+        yield running
 
 
 def flags(inputs, date):
@@ -46,7 +39,7 @@ class Night:
     def __init__(self, hosts, date, properties):
         self.log = hosts.network.log(date)
         arguments = f"{flags('s3://shop/in', date)} {STORE} --out s3://shop/lake"
-        self.driver = hosts.submit(date, properties, *arguments.split())
+        self.driver = hosts.submit(date, properties, "jobs/run.py", *arguments.split())
 
     def wait_until(self, text):
         wait_for(
