@@ -5,6 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from longtail.algorithms.neighbors import Matrix, Search, find_neighbors
+from longtail.compute.exchange import Exchange
+from longtail.dataset import gather
+from longtail.times import NO_TIME
 from tests.dataset.matrices import COUNTS, HERE, STARS, build, frame_of, matrix_of, planted
 from tests.kernels.dense import dense_of
 
@@ -47,3 +50,39 @@ def test_a_bot_links_each_item_to_a_sample_only(tmp_path):
         found.append(np.vstack([dense_of(links.rows(block), 400) for block in ratings.blocks]))
     assert_array_equal(*found)
     assert set((found[0] > 0).sum(axis=1)) <= set(range(30, 70))
+
+
+@pytest.mark.parametrize("values", [[1, 5, 2], [0.5, 4.5, 3], [0.1, 70_000, 1e-7], [-3, 127, 128]])
+@pytest.mark.parametrize(
+    "times",
+    [[0, 2000, 1000], [NO_TIME] * 3, [NO_TIME, 0, 7 * 10**12], [1, 2, 2**40], [-1000, 2**32 * 1000, 0]],
+)
+def test_values_and_times_travel_unchanged(tmp_path, values, times):
+    frame = pd.DataFrame({"user_id": "u", "item_id": list("abc"), "rating": values, "timestamp": times})
+    ratings = build(tmp_path, frame, blocks=2)
+    [(_, users)] = ratings.find_users(pa.array(["u"]))
+    assert_array_equal(users.rows.values, np.float32(values))
+    assert users.times.tolist() == times
+    by_item = np.concatenate([ratings.block("item", block).rows.values for block in ratings.blocks])
+    assert_array_equal(by_item, np.float32(values))
+
+
+def test_users_who_share_a_hash_stay_apart(tmp_path, monkeypatch):
+    monkeypatch.setattr(gather, "hash_ids", lambda ids: np.zeros(len(ids), np.uint64))
+    frame = frame_of(MATRIX)
+    ratings = build(tmp_path, frame, test=frame[::-1])
+    assert ratings.user_ids.read(0)["ids"].to_pylist() == sorted(set(frame.user_id))
+    assert_array_equal(dense_of(ratings.users(0).rows, 12), MATRIX)
+
+
+def test_a_rating_travels_in_twelve_bytes_over_both_exchanges(tmp_path, monkeypatch):
+    sent, send = [], Exchange.send
+
+    def counted(exchange, sender, pieces):
+        sent.extend(array.nbytes for piece in pieces for array in piece.values())
+        send(exchange, sender, pieces)
+
+    monkeypatch.setattr(Exchange, "send", counted)
+    frame = frame_of(planted(600, 300, 0.8).round())
+    build(tmp_path, frame.assign(timestamp=np.arange(len(frame)) * 60_000), blocks=2)
+    assert sum(sent) < 12.5 * len(frame)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +22,7 @@ from longtail.errors import InputError
 from longtail.feedback import Feedback
 from longtail.kernels.hashing import hash_ids
 from longtail.kernels.sparse import Rows, pointers
-from longtail.lake.arrays import read_arrays, write_arrays
+from longtail.lake.arrays import Arrays, read_arrays, read_each, write_arrays
 from longtail.lake.location import Location
 from longtail.settings import Section
 
@@ -69,13 +68,15 @@ def build_ratings(
     scratch: Location,
     weight_of: Callable[[str], float] = lambda name: 1.0,
     listed_users: pa.Array | None = None,
+    on_block: Callable[[Ratings, int, Rows, np.ndarray], None] = lambda *block: None,
 ) -> Ratings:
     """Store the sources as blocks in `folder`, in three stages. Users and items are numbered over all layers.
 
     `weight_of` gives the weight of an event name. Each of `listed_users` gets a row, even without events.
+    The task that makes a block of users calls `on_block` with its number, rows and times.
     """
     blocks = settings.blocks_for(cluster, sum(source.rows for source in sources))
-    bundles = bundled(sources)
+    bundles = bundled(sources, blocks)
     scattered = Scattered(scratch.as_scratch() / "scattered", [bundle[0][1].layer for bundle in bundles])
     scatter_users(scattered, blocks, pa.array([], pa.string()) if listed_users is None else listed_users)
 
@@ -85,15 +86,19 @@ def build_ratings(
         )
         places = scattered.places
         names = _event_names(places)
-        item_bounds = _number_items(places, catalog, names, blocks, folder)
+        item_bounds = _number_items(places, catalog, blocks, folder)
         draft = Ratings(folder, folder, folder, scratch, feedback, has_time, item_bounds, event_names=names)
         weights = np.array([weight_of(name) for name in names], np.float32)
         if not feedback.explicit:
             has_prices = "prices" in draft.items or any(priced)
             draft = replace(draft, purchase_names=purchase_names(names, weights), has_prices=has_prices)
-        ratings = _with_event_totals(
-            store_ratings(cluster, draft, partial(gather, draft, scattered, weights))
-        )
+
+        def make(block: int) -> tuple[Rows, np.ndarray]:
+            rows, times = gather(draft, scattered, weights, block)
+            on_block(draft, block, rows, times)
+            return rows, times
+
+        ratings = _with_event_totals(store_ratings(cluster, draft, make))
         ratings.save()
         scattered.folder.delete()
         return ratings
@@ -101,32 +106,29 @@ def build_ratings(
     return cluster.each("Building blocks", [build], small=blocks == 1)[0]
 
 
+def _read_items(places: list[Location], *columns: str) -> Iterator[Arrays]:
+    return read_each([place / "items.arrow" for place in places], columns=columns)
+
+
 def _event_names(places: list[Location]) -> tuple[str, ...]:
     """Return the names in order. The first is "", which stands for none."""
-    found = {
-        name for place in places for name in read_arrays(place / "items.arrow")["event_names"].to_pylist()
-    }
+    found = {name for own in _read_items(places, "event_names") for name in own["event_names"].to_pylist()}
     if len(found) > _MOST_EVENT_NAMES:
         raise InputError(f"the events have {len(found):,} names, past the limit of {_MOST_EVENT_NAMES:,}")
     return tuple(sorted(found | {""}))
 
 
 def _number_items(
-    places: list[Location], catalog: Catalog | None, names: tuple[str, ...], blocks: int, folder: Location
+    places: list[Location], catalog: Catalog | None, blocks: int, folder: Location
 ) -> tuple[int, ...]:
-    """Store the items, tell each bundle its numbers, and cut the items into blocks of equal work."""
+    """Store the items, and cut them into blocks of equal work."""
     listed = one_chunk(catalog.table["item_id"]) if catalog else pa.array([], pa.string())
-    ids = listed
-    for place in places:
-        ids = pc.unique(pa.concat_arrays([ids, read_arrays(place / "items.arrow")["ids"]]))
-    ids = ids.sort()
-    work = np.full(len(ids), _ROW_COST)
-    for place in places:
-        local = read_arrays(place / "items.arrow")
-        numbers = pc.index_in(local["ids"], ids).to_numpy()
-        work[numbers] += local["counts"]
-        name_numbers = pc.index_in(local["event_names"], pa.array(names)).to_numpy().astype(np.int16)
-        write_arrays(place / "numbers.arrow", items=numbers, names=name_numbers)
+    counted = pa.table({"ids": listed, "counts": np.zeros(len(listed), np.int64)})
+    for own in _read_items(places, "ids", "counts"):
+        summed = pa.concat_tables([counted, pa.table(own)]).group_by("ids").aggregate([("counts", "sum")])
+        counted = pa.table({"ids": summed["ids"], "counts": summed["counts_sum"]})
+    counted = counted.sort_by("ids")
+    ids, work = one_chunk(counted["ids"]), counted["counts"].to_numpy() + _ROW_COST
     lines = pc.index_in(ids, listed)
     titles = _titles_from_events(places, ids)
     if catalog:
@@ -159,13 +161,14 @@ def _titles_from_events(places: list[Location], ids: pa.Array) -> pa.Array:
 def _with_event_totals(ratings: Ratings) -> Ratings:
     """Add up what the blocks counted, and store how many guests' orders hold each item."""
     totals = dict.fromkeys(("input_rows", "guest_rows", "returns"), 0)
-    orders, by_guests = np.empty(0, np.uint64), np.zeros(ratings.item_count, np.int32)
+    orders, by_guests = [], np.zeros(ratings.item_count, np.int32)
     for block in ratings.blocks:
         counted = read_arrays(ratings.scratch / "counts" / f"{block}.arrow")
         totals = {name: total + int(counted[name][0]) for name, total in totals.items()}
-        orders = np.union1d(orders, counted["orders"])
+        orders.append(counted["orders"])
         guests = read_arrays(ratings.root / "guests" / f"{block}.arrow")
         by_guests += np.bincount(guests["items"], minlength=ratings.item_count).astype(np.int32)
     (ratings.scratch / "counts").delete()
     write_arrays(ratings.root / "guests" / "items.arrow", counts=by_guests)
-    return replace(ratings, **totals, orders=len(orders))  # type: ignore[arg-type]
+    order_count = pc.count_distinct(pa.chunked_array(orders)).as_py()
+    return replace(ratings, **totals, orders=order_count)  # type: ignore[arg-type]

@@ -9,8 +9,8 @@ import numpy as np
 
 from longtail.compute.cluster import Cluster, Sums
 from longtail.compute.exchange import Exchange
+from longtail.dataset.narrowing import narrowed
 from longtail.dataset.ratings import Ratings
-from longtail.dataset.shards import rows_of
 from longtail.kernels.sparse import Rows, pointers
 
 UserBlock = Callable[[int], tuple[Rows, np.ndarray]]
@@ -61,14 +61,17 @@ def _totals(rows: Rows) -> dict[str, np.ndarray]:
 
 def _store_users(draft: Ratings, exchange: Exchange, block: int, rows: Rows, times: np.ndarray) -> Sums:
     draft.stored("user").write(block, **rows._asdict(), times=times, **_totals(rows))
-    by_item = rows.transposed(draft.item_count)
-    pieces = []
+    by_item, kind = rows.transposed(draft.item_count), np.min_scalar_type(rows.height)
+    values, pieces = narrowed(by_item.values), []
     for first, stop in pairwise(draft.item_bounds):
-        piece = by_item.between(first, stop)
+        piece = by_item._replace(values=values).between(first, stop)
         present = np.zeros(rows.height, bool)
         present[piece.indices] = True
-        renumbered = piece._replace(indices=(np.cumsum(present, dtype=np.int32) - 1)[piece.indices])
-        pieces.append({**renumbered._asdict(), "users": np.flatnonzero(present).astype(np.int32)})
+        places = np.cumsum(present, dtype=kind) - present
+        pieces.append(
+            piece._replace(indices=places.take(piece.indices))._asdict()
+            | {"users": np.flatnonzero(present).astype(kind)}
+        )
     exchange.send(block, pieces)
     levels, strengths = draft.feedback.level(rows.values).astype(float), draft.feedback.strength(rows.values)
     return Sums(
@@ -85,9 +88,14 @@ def _store_users(draft: Ratings, exchange: Exchange, block: int, rows: Rows, tim
 def _store_items(ratings: Ratings, exchange: Exchange, block: int) -> None:
     pieces = list(exchange.receive(block))
     first_partners = pointers(np.array([len(piece["users"]) for piece in pieces]))
-    rows = Rows.beside([rows_of(piece) for piece in pieces], first_partners)
+    parts = [
+        Rows(piece["indptr"], piece["indices"].astype(np.int32), piece["values"].astype(np.float32))
+        for piece in pieces
+    ]
+    rows = Rows.beside(parts, first_partners)
     partners = [
-        piece["users"] + np.int32(first) for piece, first in zip(pieces, ratings.user_bounds, strict=False)
+        piece["users"].astype(np.int32) + first
+        for piece, first in zip(pieces, ratings.user_bounds, strict=False)
     ]
     ratings.stored("item").write(
         block,

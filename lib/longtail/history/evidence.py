@@ -111,8 +111,8 @@ def _weigh(comparison: Comparison, overlap: Overlap) -> _Verdict:
     span = Period(min(period.start, earliest), max(period.end, bulk.end))
     repeated = int(span.holds(times[overlap.repeated]).sum())
     lacking = overlap.lacking[span.holds(times[overlap.lacking])]
-    earlier_period = _bulk(times[np.concatenate([overlap.repeated, overlap.lacking])], 0)
-    is_beside = earlier_period.holds(own)
+    earlier_period = _bulk(np.sort(times[np.concatenate([overlap.repeated, overlap.lacking])]), 0)
+    known_beside = comparison.is_known[earlier_period.within(own)]
     unique = comparison.newcomer.is_unique(comparison.rows, overlap.repeated)
     is_sure = not overlap.is_conjecture and 2 * unique.sum() > len(unique)
 
@@ -123,11 +123,11 @@ def _weigh(comparison: Comparison, overlap: Overlap) -> _Verdict:
             is_doubtful = is_namesake and 2 * repeated > len(own)
         else:
             repeated = max(repeated, int(earlier_period.holds(comparison.pooled_times(overlap)).sum()))
-            is_doubtful = 2 * repeated > is_beside.sum() and (
+            is_doubtful = 2 * repeated > len(known_beside) and (
                 is_namesake or not _brings_nothing_new(comparison)
             )
         return _Verdict(span, doubt) if is_doubtful and repeated >= FEW_ROWS else _Verdict()
-    if not is_sure and repeated < HANDFUL and 2 * comparison.is_known[is_beside].sum() <= is_beside.sum():
+    if not is_sure and repeated < HANDFUL and 2 * known_beside.sum() <= len(known_beside):
         return _Verdict()
     if overlap.is_conjecture:
         return _Verdict(span, "it has the same users, items and days, but other columns, ids or times")
@@ -142,10 +142,9 @@ def _weigh(comparison: Comparison, overlap: Overlap) -> _Verdict:
     return _Verdict(period, "it lacks a whole kind of event" if lacks_a_kind else "")
 
 
-def _bulk(times: np.ndarray, outlying_share: float) -> Period:
-    """Return the period of these times, without that share of them at each end."""
-    outlying = int(outlying_share * len(times))
-    ordered = np.partition(times, [outlying, -1 - outlying])
+def _bulk(ordered: np.ndarray, outlying_share: float) -> Period:
+    """Return the period of these sorted times, without that share of them at each end."""
+    outlying = int(outlying_share * len(ordered))
     return Period(int(ordered[outlying]), int(ordered[-1 - outlying]))
 
 
@@ -191,5 +190,5 @@ def _carries(comparison: Comparison, overlap: Overlap) -> bool:
         changed = changed[changed > oldest_kept(rows.time[own], changed)]
         # A delivery that was cut short is corrected by filling it in.
         is_added = ~equal_rows(rows.content[comparison.earlier[0]], rows.content[own])[1]
-        added = int((is_added & _bulk(same, 0.05).holds(rows.time[own])).sum())
+        added = int((is_added & _bulk(np.sort(same), 0.05).holds(rows.time[own])).sum())
     return len(changed) <= _ROUTINE_CHANGES * len(same) and added <= _LATE_ROWS * len(same)

@@ -8,7 +8,7 @@ findings return to the parts. A part of a new delivery keeps only the rows that 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
@@ -24,9 +24,10 @@ from longtail.history.pairing import Finding, Understanding, pair_rows
 from longtail.history.parts import is_blank, read_part, rewrite_part
 from longtail.history.replay import vouchers_of
 from longtail.history.rows import ASIDE, LIVE, REMOVED, UNSTORED, Newcomer, Rows, as_rows
-from longtail.history.tasks import ROW_BYTES, spread
+from longtail.history.tasks import ROW_BYTES, in_groups, spread
 from longtail.lake.arrays import Arrays, read_arrays, write_arrays
 from longtail.lake.location import Location
+from longtail.lake.parallel import in_parallel
 
 SAMPLE_ROWS = 1_000_000
 BUCKET_ROWS = 2_000_000
@@ -82,19 +83,11 @@ class Outcome:
     """Each new delivery's `Pairing.counts`."""
 
 
-Batch = Sequence[ComparedPart]
+Batch = list[ComparedPart]
 
 
-def _batched(parts: Iterable[ComparedPart]) -> list[Batch]:
-    batches: list[list[ComparedPart]] = []
-    room = 0
-    for compared in parts:
-        if compared.part.rows > room:
-            batches.append([])
-            room = BATCH_ROWS
-        batches[-1].append(compared)
-        room -= compared.part.rows
-    return list(batches)
+def _batched(parts: Sequence[ComparedPart]) -> list[Batch]:
+    return in_groups(parts, (compared.part.rows for compared in parts), BATCH_ROWS)
 
 
 def _on_batches(
@@ -115,8 +108,11 @@ def _joined(pieces: Sequence[Arrays]) -> Arrays:
 def _hashed(folder: Location, batch: Batch, share: float = 1) -> Arrays:
     """Return the keys and the state of a batch's rows, for this share of all pairs of user and item."""
     pieces = []
-    for compared in batch:
-        events, state = read_part(folder, compared.part, COMPARED), compared.state()
+    tables = in_parallel(
+        lambda compared: read_part(folder, compared.part, COMPARED), batch, folder.reads_at_once
+    )
+    for compared, events in zip(batch, tables, strict=True):
+        state = compared.state()
         if share < 1 or compared.part.erased:
             chosen = ~is_blank(events["item_id"]) & (pairs_of(events) <= min(int(share * 2**64), 2**64 - 1))
             events, state = events.filter(chosen), {name: cells[chosen] for name, cells in state.items()}
@@ -130,7 +126,7 @@ def sample_rows(
     """Return the rows of a share of all pairs of user and item, in the new deliveries' periods."""
     places = {int(place) for new in newcomers if len(new.reach) for place in (*new.parts, *new.reach)}
     share = SAMPLE_ROWS / sum(parts[place].part.rows for place in places) if places else 0
-    batches = _batched(parts[place] for place in sorted(places) or [len(parts) - 1])
+    batches = _batched([parts[place] for place in sorted(places) or [len(parts) - 1]])
     arrays = _joined(
         _on_batches(cluster, "Comparing deliveries", lambda _, own: _hashed(folder, own, share), batches)
     )
@@ -145,7 +141,7 @@ def match(
     understood: Sequence[tuple[Newcomer, Understanding]],
 ) -> Outcome:
     """Pair all rows as was understood, and cut the new parts down to the rows that they must store."""
-    stored, new = (_batched(own for own in parts if own.is_new == is_new) for is_new in (False, True))
+    stored, new = (_batched([own for own in parts if own.is_new == is_new]) for is_new in (False, True))
     rows, new_rows = sum(own.part.rows for own in parts), sum(own.part.rows for own in parts if own.is_new)
     restated = {voucher for _, understanding in understood for voucher in understanding.restates}
     is_filtered = new_rows <= _FILTERED_ROWS < rows

@@ -6,9 +6,9 @@ last night's alone, and two shops whose files share a path are never taken for o
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -75,12 +75,22 @@ class Comparison:
 
     @cached_property
     def own(self) -> np.ndarray:
+        """These are the new rows in time order, so that a period is a slice of them."""
         own = self.newcomer.own_rows(self.rows)
-        return np.asarray(own[self._has_place(own)])
+        own = own[self._has_place(own)]
+        return np.asarray(own[np.argsort(self.rows.time[own], kind="stable")])
+
+    @cached_property
+    def unknown(self) -> np.ndarray:
+        return np.asarray(self.own[~self.is_known])
+
+    @cached_property
+    def _shifted_times(self) -> Callable[[int], np.ndarray]:
+        return cache(partial(np.subtract, self.rows.time[self.own]))
 
     def own_times(self, overlap: Overlap) -> np.ndarray:
         """Return the new rows' times by the earlier delivery's clock."""
-        return np.asarray(self.rows.time[self.own] - overlap.likeness.shifts[0])
+        return self._shifted_times(overlap.likeness.shifts[0])
 
     @cached_property
     def earlier(self) -> tuple[np.ndarray, np.ndarray]:
@@ -131,7 +141,7 @@ class Comparison:
         stand_in = {OUTDATED: self.outdates} if self.outdates else {}
         deliveries = {number: self.ledger[stand_in.get(number, number)] for number in numbers.tolist()}
         likenesses = {number: self._likeness(delivery) for number, delivery in deliveries.items()}
-        is_alike, unknown = np.zeros(len(earlier), bool), self.own[~self.is_known]
+        is_alike, unknown = np.zeros(len(earlier), bool), self.unknown
         for likeness in set(likenesses.values()):
             sharing = [number for number, own in likenesses.items() if own == likeness]
             missing = np.flatnonzero(np.isin(vouchers, sharing) & ~is_equal)
@@ -153,9 +163,9 @@ class Comparison:
                 likeness=likeness,
                 is_conjecture=bool(alike.sum() > equal.sum()) and not self._is_telling(likeness, delivery),
             )
-            yield self._relabelled(overlap, unknown) or overlap
+            yield self._relabelled(overlap) or overlap
 
-    def _relabelled(self, overlap: Overlap, unknown: np.ndarray) -> Overlap | None:
+    def _relabelled(self, overlap: Overlap) -> Overlap | None:
         """Return the overlap by user, item and exact time, if a feed has renamed its events or its ids."""
         bare = Likeness(overlap.likeness.resolution, by_name=False, by_order=False, by_id=False)
         least = max(len(overlap.repeated), FEW_ROWS)
@@ -163,7 +173,7 @@ class Comparison:
             return None
         if not look_alike(overlap.earlier.name, self.new.name):
             return None
-        is_alike = bare.alike(self.rows, overlap.lacking, unknown)
+        is_alike = bare.alike(self.rows, overlap.lacking, self.unknown)
         if is_alike.sum() <= least:
             return None
         repeated = np.concatenate([overlap.repeated, overlap.lacking[is_alike]])

@@ -24,10 +24,12 @@ _FASTEST_CLOCK = 30 * 3_600_000
 
 
 def oldest_kept(present: np.ndarray, lacking: np.ndarray, stray_share: float = _LATE_SHARE) -> int:
-    """Return the time from which a source still holds its rows, or `LATEST` if it holds none of them."""
+    """Return the time from which a source still holds its rows, or `LATEST` if it holds none of them.
+
+    The times that are `present` must be sorted.
+    """
     moments, counts = np.unique(lacking, return_counts=True)
-    present, lacks = np.sort(present, kind="stable"), counts.cumsum()
-    strays = np.searchsorted(present, moments, "right")
+    lacks, strays = counts.cumsum(), np.searchsorted(present, moments, "right")
     deficits = np.where(strays <= np.maximum(stray_share * lacks, 2), lacks - strays, 0)
     skipped = strays[np.flatnonzero(deficits == deficits.max())[-1]] if (deficits > 0).any() else 0
     # If many of the present rows would be strays, the source was thinned out and not cut off.
@@ -46,9 +48,9 @@ def restated_period(comparison: Comparison, overlap: Overlap) -> Period:
         rows.time[overlap.lacking],
         comparison.own_times(overlap),
     )
-    start = oldest_kept(comparison.repeated_times if overlap.is_live else repeated, lacking)
-    goes_on = np.count_nonzero(own > lacking.max(initial=NO_TIME)) >= min(FEW_ROWS, len(own))
-    end = int(own.max()) if goes_on else -oldest_kept(-own, -lacking, _EARLY_SHARE)
+    start = oldest_kept(comparison.repeated_times if overlap.is_live else np.sort(repeated), lacking)
+    goes_on = own[-min(FEW_ROWS, len(own))] > lacking.max(initial=NO_TIME)
+    end = int(own[-1]) if goes_on else -oldest_kept(-own[::-1], -lacking, _EARLY_SHARE)
     if (lacking < start).any():
         # The window has moved on. An expired row from a fast clock may lie after all that it repeats.
         end = min(end, int(repeated.max()))
@@ -59,7 +61,7 @@ def restated_period(comparison: Comparison, overlap: Overlap) -> Period:
     if new.has_day_of(earlier) and not has_moved_on and (day_end := end_of(new.day)):
         # A correction of a dated file speaks for the whole of its day.
         day = Period(day_end - DAY + 1, day_end)
-        if day.holds(own).any():
+        if len(own[day.within(own)]):
             start, end = min(start, day.start), max(end, day.end)
     # The rows were a sample. An end that they give no reason to doubt reaches as far as the earlier rows.
     if not (lacking < start).any() and new.first - shift < earlier.first + overlap.likeness.resolution:
@@ -80,7 +82,7 @@ def logged_period(comparison: Comparison, overlap: Overlap) -> Period | None:
         np.concatenate([rows.time[others], comparison.own_times(overlap)]),
         rows.time[overlap.lacking],
     )
-    start = oldest_kept(present[present != NO_TIME], lacking[lacking != NO_TIME])
+    start = oldest_kept(np.sort(present[present != NO_TIME]), lacking[lacking != NO_TIME])
     period = _with_ends(Period(start, LATEST), comparison, overlap)
     begins_no_later = comparison.new.timed and comparison.new.first <= overlap.earlier.first
     return ALWAYS if begins_no_later and not (lacking < period.start).any() else period
@@ -97,7 +99,7 @@ def _with_ends(period: Period, comparison: Comparison, overlap: Overlap) -> Peri
         return NEVER
     if not len(overlap.lacking):
         return period
-    rows, unknown = comparison.rows, comparison.own[~comparison.is_known]
+    rows, unknown = comparison.rows, comparison.unknown
     times, users = rows.time[overlap.lacking], rows.user[overlap.lacking]
 
     def moments(chosen: np.ndarray) -> np.ndarray:

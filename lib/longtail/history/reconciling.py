@@ -88,9 +88,11 @@ class _Reach:
 
     @cached_property
     def facts(self) -> np.ndarray:
+        resolutions = [delivery.resolution for delivery in self.ledger.deliveries]
         facts = [
             (
                 owner,
+                resolutions[owner - 1],
                 part.first,
                 part.last,
                 part.timed,
@@ -99,7 +101,7 @@ class _Reach:
             )
             for owner, part in self.parts
         ]
-        return np.array(facts, np.int64).reshape(-1, 6).T
+        return np.array(facts, np.int64).reshape(-1, 7).T
 
     def of(self, new: Sequence[Staged]) -> tuple[list[tuple[int, Part]], list[Newcomer]]:
         """Return the parts to compare, each with its owner, and the new deliveries that take part."""
@@ -121,7 +123,7 @@ class _Reach:
     def _newcomer(self, staged: Staged) -> Newcomer:
         assert self.ledger.feedback
         new, explicit = staged.delivery, self.ledger.feedback.explicit
-        owners, firsts, lasts, timed, untimed, has_ids = self.facts
+        owners, resolutions, firsts, lasts, timed, untimed, has_ids = self.facts
         earlier = self.ledger.deliveries[: new.number - 1]
         same_table = [other.number for other in earlier if other.is_of_table(new.name, new.table_id)]
         dated_later = [other.number for other in earlier if other.day and new.day and other.day > new.day]
@@ -133,7 +135,7 @@ class _Reach:
         is_other = (owners < new.number) & ~np.isin(owners, same_table)
         reach = is_other & (untimed > 0) & (new.timed < new.rows)
         # A row that is dated by its day may stand for any time of that day.
-        steps = np.array([max(d.resolution, new.resolution) - 1 for d in self.ledger.deliveries])[owners - 1]
+        steps = np.maximum(resolutions, new.resolution) - 1
         if new.timed and (is_other & within(new.first, new.last, steps)).any():
             reach |= is_other & within(new.first, new.last, _MARGIN)
         if marked := staged.outdated.bits.keys() | staged.returning.bits.keys():

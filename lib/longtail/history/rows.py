@@ -30,6 +30,10 @@ class Period:
     def holds(self, times: np.ndarray) -> np.ndarray:
         return np.asarray((self.start <= times) & (times <= self.end))
 
+    def within(self, ordered: np.ndarray) -> slice:
+        """Return the stretch of these sorted times that it holds."""
+        return slice(np.searchsorted(ordered, self.start), np.searchsorted(ordered, self.end, "right"))
+
 
 ALWAYS, NEVER = Period(), Period(LATEST, EARLIEST)
 

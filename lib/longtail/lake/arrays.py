@@ -60,7 +60,7 @@ def read_each(
     files: Sequence[Location], piece: int | None = None, columns: Collection[str] | None = None
 ) -> Iterator[Arrays]:
     """Yield `read_arrays` of each file, in order. From an object store, a few are fetched ahead at once."""
-    at_once = 8 if files and files[0].root else 1
+    at_once = files[0].reads_at_once if files else 1
     return in_parallel(lambda file: read_arrays(file, piece, columns), files, at_once)
 
 

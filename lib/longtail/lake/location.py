@@ -114,6 +114,11 @@ class Location:
         return self._storage.delta_options
 
     @property
+    def reads_at_once(self) -> int:
+        """Requests to an object store mostly wait, so a task overlaps this many. A disk gains nothing."""
+        return 8 if self.root else 1
+
+    @property
     def _storage(self) -> Storage:
         return _connect(self.root)
 
@@ -247,6 +252,15 @@ class Location:
     ) -> None:
         """Write one Parquet file. The columns in `plain` have too many distinct values for a dictionary."""
         encoded = [name for name in table.column_names if name not in plain] if plain else True
+        # The least and greatest id of each page take several times as long as writing the ids.
+        measured = [column.name for column in table.schema if not pa.types.is_dictionary(column.type)]
         with self.create() as stream:
             # Without Arrow's own schema, dictionary columns read back as plain strings everywhere.
-            pq.write_table(table, stream, row_group_size, use_dictionary=encoded, store_schema=False)
+            pq.write_table(
+                table,
+                stream,
+                row_group_size,
+                use_dictionary=encoded,
+                write_statistics=measured,
+                store_schema=False,
+            )

@@ -26,7 +26,7 @@ from longtail.pipeline.deliveries import admit
 from longtail.pipeline.inputs import Inputs
 from longtail.pipeline.opening import dates_of, open_run
 from longtail.pipeline.preparing import prepare_serving
-from longtail.pipeline.ratings_table import write_ratings
+from longtail.pipeline.ratings_table import drafter, write_ratings
 from longtail.pipeline.receiving import receive
 from longtail.pipeline.reuse import decide_reuse
 from longtail.pipeline.unchanged import SERVING_STATE, copy_serving
@@ -98,7 +98,7 @@ def _prepare(context: Context, inputs: Inputs) -> IngestResult:
         scale=(version.feedback.low, version.feedback.high),
         has_time=version.has_time,
         blocks=len(ratings.blocks),
-        histogram=write_ratings(context, ratings),
+        histogram=write_ratings(context, ratings, is_drafted=not source),
         split=split.model_dump(),
         **servable,
     )
@@ -124,6 +124,7 @@ def _build_blocks(context: Context, inputs: Inputs, listed_users: pa.Array) -> R
         run.work,
         partial(weight_of, settings=config.input),
         listed_users,
+        drafter(context),
     )
     # Guests' orders are enough for the lists that are not by user.
     if not (ratings.count or (ratings.guest_rows and ratings.orders)):
