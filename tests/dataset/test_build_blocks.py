@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from longtail.algorithms.neighbors import Matrix, Search, find_neighbors
+from longtail.compute import exchange
 from longtail.compute.exchange import Exchange
 from longtail.dataset import gather
 from longtail.times import NO_TIME
@@ -67,6 +68,14 @@ def test_values_and_times_travel_unchanged(tmp_path, values, times):
     assert_array_equal(by_item, np.float32(values))
 
 
+def test_blocks_are_the_same_through_relays(tmp_path, monkeypatch):
+    monkeypatch.setattr(exchange, "_MOST_DIRECT_TASKS", 1)
+    frame = frame_of(MATRIX)
+    ratings = build(tmp_path, frame, blocks=5, test=frame[:9])
+    assert_array_equal(matrix_of(ratings), MATRIX)
+    assert_array_equal(ratings.item_counts, (MATRIX > 0).sum(axis=0))
+
+
 def test_users_who_share_a_hash_stay_apart(tmp_path, monkeypatch):
     monkeypatch.setattr(gather, "hash_ids", lambda ids: np.zeros(len(ids), np.uint64))
     frame = frame_of(MATRIX)
@@ -78,9 +87,9 @@ def test_users_who_share_a_hash_stay_apart(tmp_path, monkeypatch):
 def test_a_rating_travels_in_twelve_bytes_over_both_exchanges(tmp_path, monkeypatch):
     sent, send = [], Exchange.send
 
-    def counted(exchange, sender, pieces):
+    def counted(self, sender, pieces):
         sent.extend(array.nbytes for piece in pieces for array in piece.values())
-        send(exchange, sender, pieces)
+        send(self, sender, pieces)
 
     monkeypatch.setattr(Exchange, "send", counted)
     frame = frame_of(planted(600, 300, 0.8).round())

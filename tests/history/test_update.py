@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from longtail.compute import exchange
 from longtail.history import matching, staging, tasks
 from longtail.readers.formats import table, text_file
 from longtail.readers.infer.layout import find_layout
@@ -203,6 +204,7 @@ def test_many_parts_buckets_and_tasks_give_the_same(nights, monkeypatch, request
         (matching, "BUCKET_ROWS", 700),
         (matching, "BATCH_ROWS", 900),
         (matching, "_FILTERED_ROWS", 2500),
+        (exchange, "_MOST_DIRECT_TASKS", 200 if on_spark else 1),
     ):
         monkeypatch.setattr(module, name, value)
     if on_spark:

@@ -77,13 +77,13 @@ def build_ratings(
     """
     blocks = settings.blocks_for(cluster, sum(source.rows for source in sources))
     bundles = bundled(sources, blocks)
-    scattered = Scattered(scratch.as_scratch() / "scattered", [bundle[0][1].layer for bundle in bundles])
-    scatter_users(scattered, blocks, pa.array([], pa.string()) if listed_users is None else listed_users)
+    layers = [bundle[0][1].layer for bundle in bundles]
+    scattered = Scattered(scratch.as_scratch() / "scattered", layers, blocks)
+    scatter_users(scattered, pa.array([], pa.string()) if listed_users is None else listed_users)
 
     def build(cluster: Cluster) -> Ratings:
-        priced = cluster.map(
-            "Sorting by user", lambda job: scatter(scattered, blocks, *job), enumerate(bundles)
-        )
+        priced = cluster.map("Sorting by user", lambda job: scatter(scattered, *job), enumerate(bundles))
+        scattered.events.relay(cluster, "Relaying events")
         places = scattered.places
         names = _event_names(places)
         item_bounds = _number_items(places, catalog, blocks, folder)

@@ -63,10 +63,11 @@ class Scattered:
     folder: Location
     layers: Sequence[str]
     """The layer of each bundle."""
+    blocks: int
 
     @property
     def events(self) -> Exchange:
-        return Exchange(self.folder / "events", len(self.layers))
+        return Exchange(self.folder / "events", len(self.layers), self.blocks)
 
     @property
     def listed_users(self) -> Exchange:
@@ -79,7 +80,7 @@ class Scattered:
         return [self.folder / str(number) for number in range(len(self.layers))]
 
 
-def scatter(scattered: Scattered, blocks: int, sender: int, bundle: Bundle) -> bool:
+def scatter(scattered: Scattered, sender: int, bundle: Bundle) -> bool:
     """Send a bundle's events to their blocks, and store the items, titles and event names that it has.
 
     Return whether it has prices.
@@ -108,7 +109,7 @@ def scatter(scattered: Scattered, blocks: int, sender: int, bundle: Bundle) -> b
     if _any_has(tables, "price"):
         columns["prices"] = np.concatenate(list(map(_prices, tables)))
     item_ids = items.dictionary.cast(pa.string())
-    pieces = _split_by_user(_joined(tables, "user_id"), columns, blocks)
+    pieces = _split_by_user(_joined(tables, "user_id"), columns, scattered.blocks)
     _name_items(pieces, item_ids)
     scattered.events.send(sender, [piece | shared for piece in pieces])
     counts = np.bincount(columns["items"], minlength=len(item_ids))
@@ -120,7 +121,8 @@ def scatter(scattered: Scattered, blocks: int, sender: int, bundle: Bundle) -> b
     return "prices" in columns
 
 
-def scatter_users(scattered: Scattered, blocks: int, ids: pa.Array) -> None:
+def scatter_users(scattered: Scattered, ids: pa.Array) -> None:
+    blocks = scattered.blocks
     scattered.listed_users.send(0, split_by(blocks_of_keys(hash_ids(ids), blocks), blocks, ids=ids))
 
 

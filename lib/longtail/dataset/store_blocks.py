@@ -19,7 +19,7 @@ UserBlock = Callable[[int], tuple[Rows, np.ndarray]]
 
 def store_ratings(cluster: Cluster, draft: Ratings, make: UserBlock) -> Ratings:
     """Fill the folder of `draft`, and return it with its totals. Two stages."""
-    exchange = Exchange(draft.scratch / "transposed", len(draft.blocks))
+    exchange = Exchange(draft.scratch / "transposed", len(draft.blocks), len(draft.blocks))
     parts = cluster.map(
         "Building user blocks", lambda b: _store_users(draft, exchange, b, *make(b)), draft.blocks
     )
@@ -37,6 +37,7 @@ def store_ratings(cluster: Cluster, draft: Ratings, make: UserBlock) -> Ratings:
         likes=totals["likes"],
         mean_strength=totals["strength"] / totals["likes"] if totals["likes"] else 1.0,
     )
+    exchange.relay(cluster, "Relaying ratings")
     cluster.map("Building item blocks", lambda block: _store_items(ratings, exchange, block), ratings.blocks)
     exchange.delete()
     ratings.save()

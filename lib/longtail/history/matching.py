@@ -149,8 +149,8 @@ def match(
     buckets, scratch, batches = -(-sent // BUCKET_ROWS), (folder / "matching").as_scratch(), stored + new
     job = _Match(
         folder,
-        Exchange(scratch / "keys", len(batches)),
-        Exchange(scratch / "findings", buckets),
+        Exchange(scratch / "keys", len(batches), buckets),
+        Exchange(scratch / "findings", buckets, len(batches)),
         batch_of=np.repeat(np.arange(len(batches), dtype=np.int32), list(map(len, batches))),
         by_item=any("event_id" in compared.part.columns for compared in parts),
         filter=scratch / "filter" if is_filtered else None,
@@ -160,8 +160,10 @@ def match(
         _on_batches(cluster, "Hashing new events", job.send, new, len(stored))
         job.write_filter(range(len(stored), len(batches)))
         _on_batches(cluster, "Hashing stored events", job.send, stored)
+        job.keys.relay(cluster, "Relaying events")
         sizes = [ROW_BYTES * rows // buckets] * buckets
         counts = spread(cluster, "Matching events", partial(job.pair, understood), range(buckets), sizes)
+        job.findings.relay(cluster, "Relaying findings")
         results = [
             own for batch in _on_batches(cluster, "Storing new events", job.receive, batches) for own in batch
         ]
