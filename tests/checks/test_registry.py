@@ -14,11 +14,11 @@ def test_the_manual_names_every_check_with_its_limits():
 
 
 def test_a_failure_names_its_limit_which_is_a_setting():
-    shrunk = RuleFile("block list", entries=30, last_entries=100)
+    shrunk = RuleFile("items file", entries=60, last_entries=100)
     assert not any(finding.failed for finding in judge(shrunk, GateSettings()))
-    (finding,) = judge(shrunk, GateSettings(min_blocked=0.5))
+    (finding,) = judge(shrunk, GateSettings(min_items=0.8))
     assert finding.failed and finding.line.endswith(
-        "against 100 in the last good file (gate.min_blocked = 0.5)"
+        "against 100 in the last good file (gate.min_items = 0.8)"
     )
 
 

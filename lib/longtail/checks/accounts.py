@@ -2,30 +2,27 @@
 
 from statistics import median
 
-from longtail.checks.check import FEWEST, Limit, Outcome, check, not_made
+from longtail.checks.check import FEWEST, Outcome, check, not_made
 from longtail.checks.subjects import NewDelivery
 
 _FLOOD = 3 * FEWEST
 """Fewer accounts than this are no flood."""
 _EVEN = 0.8
-
-MIN_POPULARITY_FIT = Limit(
-    "min_popularity_fit", 0.33, "How closely a flood of new users must follow what is popular, of the usual."
-)
-MAX_LONE_SHARE = Limit(
-    "max_lone_share", 0.8, "The largest share of an item's users that may be new and touch nothing else."
-)
+_MIN_POPULARITY_FIT = 0.33
+"""People follow what is popular at least so closely, as a share of the usual."""
+_MAX_LONE_SHARE = 0.8
+"""At most this share of an item's users may be new and touch nothing else."""
 
 
-@check(NewDelivery, "fail", MIN_POPULARITY_FIT)
-def random_accounts(delivery: NewDelivery, min_popularity_fit: float) -> Outcome:
+@check(NewDelivery, "fail")
+def random_accounts(delivery: NewDelivery) -> Outcome:
     """People favour some items, whether the usual ones or others. A script draws them evenly."""
     now, past = delivery.profile, delivery.nearest_past
     if not (now.newcomers and now.new_users and (fit := now.newcomers.popularity_fit)):
         return not_made("it has too few new users, or all items are equally popular")
     usual_fit = median([profile.popularity_fit.mean for profile in past if profile.popularity_fit] or [1])
     is_flood = now.new_users >= _FLOOD and now.new_users * now.scale > 3 * _usual_new_users(delivery)
-    is_random = fit.mean < min_popularity_fit * usual_fit and now.newcomers.evenness > _EVEN
+    is_random = fit.mean < _MIN_POPULARITY_FIT * usual_fit and now.newcomers.evenness > _EVEN
     figures = (
         f"{now.new_users * now.scale:,.0f} users are new, and they follow what is popular by "
         f"{fit.mean:.2f}, where 0 is a random draw and {usual_fit:.2f} is usual"
@@ -33,8 +30,8 @@ def random_accounts(delivery: NewDelivery, min_popularity_fit: float) -> Outcome
     return Outcome(not (is_flood and is_random), figures)
 
 
-@check(NewDelivery, "fail", MAX_LONE_SHARE)
-def pushed_item(delivery: NewDelivery, max_lone_share: float) -> Outcome:
+@check(NewDelivery, "fail")
+def pushed_item(delivery: NewDelivery) -> Outcome:
     """A launch or a gift also reaches known customers, and people who go on to other items."""
     profile = delivery.profile
     if not (now := profile.newcomers):
@@ -50,7 +47,7 @@ def pushed_item(delivery: NewDelivery, max_lone_share: float) -> Outcome:
         f"{now.others_on_lone_item:,} other users touch it"
     )
     return Outcome(
-        not (is_flood and now.lone > max_lone_share * (now.lone + now.others_on_lone_item)), figures
+        not (is_flood and now.lone > _MAX_LONE_SHARE * (now.lone + now.others_on_lone_item)), figures
     )
 
 

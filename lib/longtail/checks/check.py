@@ -11,6 +11,8 @@ from longtail.lake.results import Level
 
 FEWEST = 30
 """A share among fewer rows, users or lists than this is mostly chance."""
+MIN_LIST_SHARE = 0.1
+"""A list or a model that fills under this share of its former places has all but vanished."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,4 @@ MIN_ITEMS = Limit(
     "min_items",
     0.5,
     "The least number of items listed, available or served, as a share of the last good one.",
-)
-MIN_LIST_SHARE = Limit(
-    "min_list_share", 0.1, "The least number of places that a list or a model fills, as a share of before."
 )

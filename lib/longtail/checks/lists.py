@@ -4,7 +4,8 @@ from longtail.checks.check import FEWEST, MIN_ITEMS, MIN_LIST_SHARE, MIN_USERS, 
 from longtail.checks.subjects import MadeList
 
 MAX_CHANGE = Limit("max_change", 0.9, "The largest share of a list's places that may change in one night.")
-MAX_UNLISTED = Limit("max_unlisted", 0.2, "The largest share of recent events on items that are not listed.")
+_MAX_UNLISTED = 0.2
+"""Up to this share of recent events may be on items that the items file lacks."""
 
 
 @check(MadeList, "fail", is_essential=True)
@@ -14,14 +15,14 @@ def list_errors(made: MadeList) -> Outcome:
     return Outcome(not made.size.non_finite, f"{made.size.non_finite:,} scores are not finite")
 
 
-@check(MadeList, "fail", MIN_LIST_SHARE)
-def lost_list(made: MadeList, min_list_share: float) -> Outcome | None:
+@check(MadeList, "fail")
+def lost_list(made: MadeList) -> Outcome | None:
     """A list has all but vanished, and no condition, trend, block, stock or smaller history explains it."""
     if not made.earlier or made.is_conditional or made.is_restless or made.error:
         return None
     # With a tenth of the items left, a hundredth of the pairs of items is.
     expected = made.earlier.places * made.share_left**2
-    return Outcome(expected < FEWEST or made.size.places >= min_list_share * expected, _places(made))
+    return Outcome(expected < FEWEST or made.size.places >= MIN_LIST_SHARE * expected, _places(made))
 
 
 @check(MadeList, "warn", MIN_USERS)
@@ -49,12 +50,12 @@ def list_change(made: MadeList, max_change: float) -> Outcome | None:
     return Outcome(changed <= max_change, f"{changed:.0%} of places have changed")
 
 
-@check(MadeList, "warn", MAX_UNLISTED)
-def unlisted_items(made: MadeList, max_unlisted: float) -> Outcome | None:
+@check(MadeList, "warn")
+def unlisted_items(made: MadeList) -> Outcome | None:
     if made.unlisted_share is None:
         return None
     figures = f"{made.unlisted_share:.0%} of recent events are on items that the items file lacks"
-    return Outcome(made.unlisted_share <= max_unlisted, figures)
+    return Outcome(made.unlisted_share <= _MAX_UNLISTED, figures)
 
 
 def _places(made: MadeList) -> str:

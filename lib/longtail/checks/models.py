@@ -14,12 +14,12 @@ def model_scores(model: ServedModel) -> Outcome:
     return Outcome(not model.non_finite, f"{model.non_finite:,} scores are not finite")
 
 
-@check(ServedModel, "fail", MIN_LIST_SHARE)
-def personal_places(model: ServedModel, min_list_share: float) -> Outcome:
+@check(ServedModel, "fail")
+def personal_places(model: ServedModel) -> Outcome:
     if model.earlier_own_places is None or model.earlier_own_places < FEWEST:
         return not_made("the previous run served another model, or had other settings")
     figures = f"it fills {model.own_places:,} places itself, against {model.earlier_own_places:,} before"
-    return Outcome(model.own_places >= min_list_share * min(model.earlier_own_places, model.places), figures)
+    return Outcome(model.own_places >= MIN_LIST_SHARE * min(model.earlier_own_places, model.places), figures)
 
 
 @check(ServedModel, "fail", MAX_QUALITY_DROP, STANDARD_ERRORS)

@@ -2,20 +2,22 @@
 
 from statistics import median
 
-from longtail.checks.check import FEWEST, Limit, Outcome, check, not_made
+from longtail.checks.check import FEWEST, Outcome, check, not_made
 from longtail.checks.subjects import NewDelivery
 
 _FEWEST_DISTINCT_ROWS = 10
 _FEWEST_USERS = 5
 """One customer may well give every film five stars, or order a dozen of everything."""
+_MAX_COPIED = 0.95
+"""At most this share of the rows may all come the same number of times."""
+_MAX_SAME = 0.99
+"""At most this share of the rows may have one value or one item, in a feed where they varied."""
+_MIN_TIMED = 0.5
+"""The rows with a time must make up this share of the feed's usual."""
 
-MAX_COPIED = Limit("max_copied", 0.95, "The largest share of a delivery's rows that may all come k times.")
-MIN_TIMED = Limit("min_timed", 0.5, "The least share of rows with a time, as a share of the feed's usual.")
-MAX_SAME = Limit("max_same", 0.99, "The largest share of rows with one value or one item, where they varied.")
 
-
-@check(NewDelivery, "fail", MAX_COPIED)
-def copied_rows(delivery: NewDelivery, max_copied: float) -> Outcome:
+@check(NewDelivery, "fail")
+def copied_rows(delivery: NewDelivery) -> Outcome:
     """Real repeats come once, twice or three times. A bad join or a retry multiplies every row alike."""
     copies = delivery.profile.copies
     if not copies or copies.distinct_rows < _FEWEST_DISTINCT_ROWS:
@@ -23,22 +25,22 @@ def copied_rows(delivery: NewDelivery, max_copied: float) -> Outcome:
     if copies.times == 1:
         return Outcome(True, "most rows come once")
     figures = f"{copies.share:.0%} of its distinct rows come {copies.times} times, or a multiple of that"
-    return Outcome(copies.share <= max_copied, figures)
+    return Outcome(copies.share <= _MAX_COPIED, figures)
 
 
-@check(NewDelivery, "fail", MIN_TIMED)
-def lost_times(delivery: NewDelivery, min_timed: float) -> Outcome:
+@check(NewDelivery, "fail")
+def lost_times(delivery: NewDelivery) -> Outcome:
     past = [profile.timed for profile in delivery.past if profile.rows]
     if not past or delivery.profile.rows < FEWEST:
         return not_made("there are too few rows, or the feed has no past")
     timed, usual = delivery.profile.timed, median(past)
     return Outcome(
-        timed >= min_timed * usual, f"{timed:.0%} of rows have a time, against a usual {usual:.0%}"
+        timed >= _MIN_TIMED * usual, f"{timed:.0%} of rows have a time, against a usual {usual:.0%}"
     )
 
 
-@check(NewDelivery, "fail", MAX_SAME)
-def stuck_values(delivery: NewDelivery, max_same: float) -> Outcome:
+@check(NewDelivery, "fail")
+def stuck_values(delivery: NewDelivery) -> Outcome:
     """Each event name is compared with itself, so that views beside purchases change nothing."""
     outcome = not_made("the values of this feed never varied, or there are too few")
     for name, now in delivery.profile.events.items():
@@ -49,14 +51,14 @@ def stuck_values(delivery: NewDelivery, max_same: float) -> Outcome:
                 f"{now.commonest_share:.0%} of {name or 'its'} rows have the value {now.commonest:g}, "
                 f"and lately no value had over {max(shares):.0%}"
             )
-            if now.commonest_share > max_same:
+            if now.commonest_share > _MAX_SAME:
                 return Outcome(False, figures)
             outcome = Outcome(True, figures)
     return outcome
 
 
-@check(NewDelivery, "fail", MAX_SAME)
-def stuck_item(delivery: NewDelivery, max_same: float) -> Outcome:
+@check(NewDelivery, "fail")
+def stuck_item(delivery: NewDelivery) -> Outcome:
     now = delivery.profile
     shares = [
         profile.top_item_rows / profile.rows
@@ -66,7 +68,8 @@ def stuck_item(delivery: NewDelivery, max_same: float) -> Outcome:
     if not (shares and _would_vary(now.rows, shares)):
         return not_made("there are too few rows, or no earlier delivery to compare with")
     share = now.top_item_rows / now.rows
-    return Outcome(share <= max_same, f"{share:.0%} of rows name one item, against at most {max(shares):.0%}")
+    figures = f"{share:.0%} of rows name one item, against at most {max(shares):.0%}"
+    return Outcome(share <= _MAX_SAME, figures)
 
 
 def _would_vary(rows: int, commonest_shares: list[float]) -> bool:

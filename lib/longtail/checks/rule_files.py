@@ -1,13 +1,10 @@
 """An items file, a block list or exclusions that were cut short."""
 
-from longtail.checks.check import MIN_ITEMS, Limit, Outcome, check, not_made
+from longtail.checks.check import MIN_ITEMS, Outcome, check, not_made
 from longtail.checks.subjects import RuleFile
 
-MIN_BLOCKED = Limit(
-    "min_blocked",
-    0.1,
-    "The least number of blocked items or excluded pairs, as a share of the last good one.",
-)
+_MIN_BLOCKED = 0.1
+"""A block list or the exclusions must keep this share of the last good file's entries."""
 
 
 @check(RuleFile, "fail", MIN_ITEMS)
@@ -24,13 +21,13 @@ def available_items(file: RuleFile, min_items: float) -> Outcome | None:
     return _at_least(file.available, file.last_available, min_items, "items are available")
 
 
-@check(RuleFile, "fail", MIN_BLOCKED)
-def lost_blocks(file: RuleFile, min_blocked: float) -> Outcome | None:
+@check(RuleFile, "fail")
+def lost_blocks(file: RuleFile) -> Outcome | None:
     """Such a file may grow without limit, since a new block must always reach readers."""
     if file.role == "items file":
         return None
     what = "items are blocked" if file.role == "block list" else "pairs are excluded"
-    return _at_least(file.entries, file.last_entries, min_blocked, what)
+    return _at_least(file.entries, file.last_entries, _MIN_BLOCKED, what)
 
 
 def _at_least(now: int, before: int | None, share: float, what: str) -> Outcome:

@@ -8,15 +8,14 @@ from longtail.checks.subjects import NewDelivery
 from longtail.history.profile import Profile
 
 _NO_PAST = "the feed has too short a past"
+_MIN_EVENT_SHARE = 0.01
+"""An event name that comes or goes is reported if it has this share of the rows."""
 
 MIN_NEW_VOLUME = Limit(
     "min_new_volume", 0.2, "The least number of new rows in a delivery, as a share of its feed's usual."
 )
 MAX_SURGE = Limit(
     "max_surge", 3, "How many times its recent peak a count of rows, users or new items may reach.", None
-)
-MIN_EVENT_SHARE = Limit(
-    "min_event_share", 0.01, "An event name that comes or goes is reported if it has this share of the rows."
 )
 
 
@@ -66,10 +65,10 @@ def guests(delivery: NewDelivery, max_surge: float) -> Outcome:
     return _surge(delivery, max_surge, "rows have no user", lambda profile: profile.guests * profile.rows)
 
 
-@check(NewDelivery, "warn", MIN_EVENT_SHARE)
-def event_names(delivery: NewDelivery, min_event_share: float) -> Outcome:
+@check(NewDelivery, "warn")
+def event_names(delivery: NewDelivery) -> Outcome:
     def common(profile: Profile) -> set[str]:
-        least = max(min_event_share * profile.rows, FEWEST)
+        least = max(_MIN_EVENT_SHARE * profile.rows, FEWEST)
         return {name for name, values in profile.events.items() if name and values.rows >= least}
 
     now, past = delivery.profile, [profile for profile in delivery.past if profile.events]
