@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 
 from tests.checks.purchases import BLOCKED, CUSTOMERS, block, deliver, night, purchases
 
@@ -59,8 +58,8 @@ def test_diff_shows_settings_movers_and_users_side_by_side(running):
     back = running("diff 2024-01-03 --list sale").out
     assert "Run 2024-01-03 against the live run 2024-01-03.2" in back and re.search(r"serve\.n +8 +10", back)
     assert "has no list 'nothing'" in running("diff --list nothing", 2).err
-    Path("lake/runs/2024-01-03/manifest.json").unlink()
-    assert "is unfinished" in running("diff 2024-01-03", 2).err
+    running("ingest --set serve.n=7")
+    assert "is unfinished" in running("diff", 2).err
 
 
 def test_a_log_without_a_terminal_has_times_and_names_no_customer(running):

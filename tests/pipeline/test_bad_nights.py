@@ -93,6 +93,18 @@ def test_withdraw_does_not_pass_over_a_file_that_it_cannot_read(running):
     assert "blocked.txt" in running("withdraw", 3).err and item not in held_by(running, "home")
 
 
+@pytest.mark.parametrize("lost", [["manifest.json"], ["request.json"], ["manifest.json", "request.json"]])
+def test_withdraw_outlives_the_records_of_the_live_run(running, lost):
+    for name in lost:
+        (running.lake.live / name).unlink()
+    block(blocked := running.lake.lists()["u1"][0])
+    write_stock([sold_out := running.lake.rows("lists/home")[0]["item_id"]])
+    running("withdraw")
+    assert blocked not in in_store(running) and sold_out not in held_by(running, "home")
+    running("status")
+    running.night(2, FLAGS)
+
+
 def test_a_preview_cannot_lose_the_conf_in_silence(running):
     assert "lists.home" in running.night(2, "--preview", 2).err
 

@@ -24,11 +24,11 @@ def running(shop):
 
 def test_every_damaged_file_that_a_night_reads_is_noticed(running):
     lake, folder = Lake.at("lake"), running.lake.live
-    unread = {"audit.json", "files.json", "gate.json", "metrics.json", "report.html"}
+    unread = {"audit.json", "files.json", "gate.json", "metrics.json", "report.html", "request.json"}
     for file in (file for file in folder.rglob("*") if file.is_file() and file.name not in unread):
         content = file.read_bytes()
         file.write_bytes(content[: len(content) // 2])
-        assert lake.current() is None or lake.current().damaged_files(), file
+        assert lake.live().damaged_files(), file
         file.write_bytes(content)
     assert not lake.current().damaged_files()
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from pydantic import BaseModel
 
 from longtail.lake.location import Location
@@ -23,6 +25,8 @@ _UNWATCHED = (
 class Inventory(BaseModel):
     sizes: dict[str, int]
     """The bytes of each file, by its path in the run."""
+    copies: dict[str, dict[str, Any]] = {}
+    """The request and the manifest, by file name. Without them, nothing could change the run's live lists."""
 
     @classmethod
     def of(cls, folder: Location) -> Inventory:

@@ -40,6 +40,8 @@ _POINTERS = ("current.json", "current.copy.json")
 _MARKS = ("lake.json", "lake.copy.json")
 _FORGOTTEN = ("forgotten.arrow", "forgotten.copy.arrow")
 """No run can make these three again, so each has a copy."""
+_COPIED: dict[str, type[BaseModel]] = {"manifest.json": Manifest, "request.json": RunRequest}
+"""A finished run's inventory has a copy of these."""
 
 Record = dict[str, Any]
 Kind = TypeVar("Kind", bound=BaseModel)
@@ -99,9 +101,16 @@ class Run:
     def work(self) -> Location:
         return self.folder / "work"
 
+    def read(self, name: str, kind: type[Kind]) -> Kind | None:
+        """Return the content of one of the run's JSON files, or of its copy if it is lost, or else None."""
+        if (content := read_stored(self.folder / name, kind)) is not None:
+            return content
+        inventory = read_stored(self.folder / INVENTORY_FILE, Inventory)
+        return kind.model_validate(inventory.copies[name]) if inventory and name in inventory.copies else None
+
     def stored(self, name: str, kind: type[Kind]) -> Kind:
         """Return the content of one of the run's JSON files, which must be there."""
-        if (content := read_stored(self.folder / name, kind)) is None:
+        if (content := self.read(name, kind)) is None:
             raise DamagedFileError(f"{self.folder / name}: is missing or damaged; start a new run")
         return content
 
@@ -112,7 +121,7 @@ class Run:
     @property
     def manifest(self) -> Manifest | None:
         """The gate writes the manifest once it has decided."""
-        return read_stored(self.folder / "manifest.json", Manifest)
+        return self.read("manifest.json", Manifest)
 
     @property
     def decision(self) -> GateDecision:
@@ -147,11 +156,20 @@ class Run:
         return self.folder / "under-way"
 
     def take_inventory(self) -> None:
-        write_stored(self.folder / INVENTORY_FILE, Inventory.of(self.folder))
+        inventory = Inventory.of(self.folder)
+        for name, kind in _COPIED.items():
+            inventory.copies[name] = self.stored(name, kind).model_dump(mode="json", by_alias=True)
+        write_stored(self.folder / INVENTORY_FILE, inventory)
 
     def damaged_files(self) -> list[str]:
         """Return the files that were emptied, cut short or deleted. No night builds on a run that has any."""
         return Inventory.of(self.folder).damaged(read_stored(self.folder / INVENTORY_FILE, Inventory))
+
+    def mend(self) -> None:
+        """Write the request and the manifest again from their copies, if they are lost."""
+        for name, kind in _COPIED.items():
+            if read_stored(self.folder / name, kind) is None and (copy := self.read(name, kind)):
+                write_stored(self.folder / name, copy)
 
     @contextmanager
     def changing(self) -> Iterator[None]:
@@ -189,9 +207,9 @@ class Run:
         write_stored(self.folder / "steps" / f"{result.step}.json", result)
 
     def delete(self) -> None:
-        # Without these two, what a killed deletion leaves is taken for no run at all.
-        (self.folder / "manifest.json").delete()
-        (self.folder / "request.json").delete()
+        # Without these, what a killed deletion leaves is taken for no run at all.
+        for name in (INVENTORY_FILE, *_COPIED):
+            (self.folder / name).delete()
         self.folder.delete()
 
 
@@ -291,7 +309,7 @@ class Lake:
     def requests(self) -> dict[Run, RunRequest]:
         """Return each run with its request, oldest date first. A folder without a readable one is no run."""
         folders = self.run_folders()
-        found = in_parallel(lambda run: read_stored(run.folder / "request.json", RunRequest), folders)
+        found = in_parallel(lambda run: run.read("request.json", RunRequest), folders)
         return {run: request for run, request in zip(folders, found, strict=True) if request}
 
     def runs(self) -> list[Run]:
@@ -352,7 +370,7 @@ class Lake:
     def current(self) -> Run | None:
         """Return the live run, or None if there is none or it has been deleted."""
         run = self.pointed_at()
-        return run if run and run.accepted and read_stored(run.folder / "request.json", RunRequest) else None
+        return run if run and run.accepted and run.read("request.json", RunRequest) else None
 
     def live(self) -> Run:
         if (run := self.current()) is None:
@@ -364,7 +382,7 @@ class Lake:
             write_stored(self.root / name, _Pointer(format=FORMAT, run=run.name, path=f"runs/{run.name}"))
 
     def mend(self) -> None:
-        """Write the mark, the pointer and the forgotten users again, if they are damaged or old."""
+        """Write again, from its copy, each file that no night can make, if it is damaged or old."""
 
         def are_current(names: tuple[str, ...], kind: type[_Mark | _Pointer]) -> bool:
             records = [read_stored(self.root / name, kind) for name in names]
@@ -376,6 +394,8 @@ class Lake:
             self.commit(live)
         if len(keys := self.forgotten()) and [*map(len, self._forgotten_copies())] != [len(keys)] * 2:
             self.forget(keys)
+        for run in self.run_folders():
+            run.mend()
 
     def _forgotten_copies(self) -> list[np.ndarray]:
         files, copies = [file for name in _FORGOTTEN if (file := self.root / name).exists()], []

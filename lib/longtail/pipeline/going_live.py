@@ -29,7 +29,8 @@ def commit(context: Context) -> None:
     lake, run = context.lake, context.run
     context.confirm_lease()
     if run.request.preview:
-        write_stored(run.folder / "request.json", run.request.model_copy(update={"preview": False}))
+        with run.changing():
+            write_stored(run.folder / "request.json", run.request.model_copy(update={"preview": False}))
     lake.commit(run)
     if not run.damaged_files():
         remember_listed(lake, context.ratings)

@@ -46,9 +46,10 @@ def open_run(night: Night, day: date, received: Received, inputs: Inputs, origin
             write_stored(run.folder / "audit.json", audit)
         if run.request.preview and not night.command.preview:
             # The real night takes its preview over, and checks it against what is live now.
-            for name in ("steps/gate.json", "manifest.json", INVENTORY_FILE):
+            request = run.request.model_copy(update={"preview": False})
+            for name in ("steps/gate.json", INVENTORY_FILE, "manifest.json"):
                 (run.folder / name).delete()
-            write_stored(run.folder / "request.json", run.request.model_copy(update={"preview": False}))
+            write_stored(run.folder / "request.json", request)
         return run
     run = lake.new_run(day)
     write_stored(run.folder / HISTORY_FILE, received.version)
