@@ -1,7 +1,8 @@
 """Named NumPy and string arrays in one Arrow IPC file, which needs no pickle and is mapped when local.
 
 A file holds one or more pieces. A piece is a record batch of one row with one list column per array, so
-a task can fetch the piece and the arrays that it needs, and skip the rest.
+a task can fetch the piece and the arrays that it needs, and skip the rest. On an object store the arrays are
+compressed, since bytes are dear there and nothing can be mapped.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -14,6 +15,7 @@ from longtail.lake.location import DamagedFileError, Location
 from longtail.lake.parallel import in_parallel
 
 Arrays = dict[str, Any]
+CODEC = pa.Codec("zstd", 1)
 
 
 def write_arrays(location: Location, **arrays: Any) -> None:
@@ -24,7 +26,8 @@ def write_arrays(location: Location, **arrays: Any) -> None:
 def write_pieces(location: Location, pieces: Sequence[Mapping[str, Any]]) -> None:
     """Write pieces that have the same names and types. Their arrays may differ in the first dimension."""
     batches = [pa.record_batch({name: _wrap(a) for name, a in piece.items()}) for piece in pieces]
-    with location.create() as stream, pa.ipc.new_file(stream, batches[0].schema) as writer:
+    options = pa.ipc.IpcWriteOptions(compression=CODEC if location.root else None)
+    with location.create() as stream, pa.ipc.new_file(stream, batches[0].schema, options=options) as writer:
         for batch in batches:
             writer.write_batch(batch)
 
@@ -51,7 +54,7 @@ def read_arrays(
         return {name: _unwrap(batch[name].values) for name in wanted}
 
     try:
-        return location.read(parse, cached=True)
+        return dict(location.read(parse, part=(piece, None if columns is None else frozenset(columns))))
     except pa.ArrowInvalid:
         raise DamagedFileError(f"{location}: is empty or damaged; restore it from a backup") from None
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -20,7 +20,7 @@ from longtail.errors import InputError, LongtailError
 from longtail.lake.disk import Disk
 from longtail.lake.object_stores import S3, AzureBlobStorage, GoogleCloudStorage
 from longtail.lake.parallel import in_parallel
-from longtail.lake.ranges import SIGHTINGS, process_cache
+from longtail.lake.ranges import SIGHTINGS, Part, process_cache
 from longtail.lake.storage import Content, Storage
 
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+):/")
@@ -201,12 +201,13 @@ class Location:
         """Open this file for random access. A local one is mapped, so a machine's tasks share its pages."""
         return self._storage.open(self.native_path)
 
-    def read(self, parse: Callable[[pa.NativeFile], Content], cached: bool = False) -> Content:
+    def read(self, parse: Callable[[pa.NativeFile], Content], part: Hashable = None) -> Content:
         """Return what `parse` makes of the open file. If it fails as the file was replaced, it runs again.
 
-        With `cached`, this process keeps the parts of a remote file that were read, for the next reading.
+        `part` names the arrays that `parse` returns. Of a remote file, this process then keeps them.
         """
-        return self._storage.read(self.native_path, parse, process_cache(self.durable) if cached else None)
+        kept = Part(process_cache(self.durable), part) if part else None
+        return self._storage.read(self.native_path, parse, kept)
 
     def create(self) -> AbstractContextManager[pa.NativeFile]:
         """Write a file that readers see whole or not at all, even if the writer dies or runs twice."""

@@ -17,7 +17,7 @@ from pyarrow import fs
 
 from longtail.errors import InputError, LongtailError
 from longtail.lake.parallel import in_parallel
-from longtail.lake.ranges import SIGHTINGS, RangeCache, RemoteObject, through_cache
+from longtail.lake.ranges import SIGHTINGS, Part, RemoteObject
 from longtail.lake.storage import Content, Storage, is_denied
 
 if TYPE_CHECKING:
@@ -50,13 +50,13 @@ class ObjectStore(Storage):
     def open(self, path: str) -> pa.NativeFile:
         return self.filesystem.open_input_file(path)
 
-    def read(self, path: str, parse: Callable[[pa.NativeFile], Content], cache: RangeCache | None) -> Content:
+    def read(self, path: str, parse: Callable[[pa.NativeFile], Content], part: Part | None) -> Content:
         # The size and the bytes come from separate requests, and the object may be replaced between them.
         failures: Counter[str] = Counter()
         for _ in range(_READ_ATTEMPTS):
-            found = SIGHTINGS.get((self, path), lambda: self._find(path)) if cache else self._find(path)
+            found = SIGHTINGS.get((self, path), lambda: self._find(path)) if part else self._find(path)
             try:
-                return parse(through_cache(found, cache) if cache else found.open())
+                return part.read(found, parse) if part else parse(found.open())
             except (OSError, ValueError):
                 SIGHTINGS.forget()
                 failures[found.version] += 1

@@ -1,4 +1,4 @@
-"""Reading parts of a remote object, through a cache that lives as long as this process."""
+"""Reading some arrays of a remote object, through a cache that lives as long as this process."""
 
 import io
 import os
@@ -6,8 +6,8 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from functools import cache
-from typing import NamedTuple
+from functools import cache, cached_property
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -23,35 +23,32 @@ _ENTRY_OVERHEAD = 512
 _SCRATCH_SHARE = 0.25
 
 
-class RangeCache:
-    """Keeps the most recently used byte ranges, up to a total size."""
+class ArrayCache:
+    """Keeps the most recently used sets of named arrays, up to a total size."""
 
     def __init__(self, capacity: int) -> None:
         self._capacity, self._used = capacity, 0
-        self._ranges: OrderedDict[Hashable, pa.Buffer] = OrderedDict()
+        self._kept: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
         self._lock = threading.Lock()
 
-    def find(self, key: Hashable) -> pa.Buffer | None:
+    def get(self, key: Hashable, fetch: Callable[[], Any]) -> Any:
         with self._lock:
-            if key in self._ranges:
-                self._ranges.move_to_end(key)
-            return self._ranges.get(key)
-
-    def get(self, key: Hashable, fetch: Callable[[], pa.Buffer]) -> pa.Buffer:
-        if (content := self.find(key)) is not None:
-            return content
-        content = fetch()
+            if key in self._kept:
+                self._kept.move_to_end(key)
+                return self._kept[key][0]
+        arrays = fetch()
+        size = sum(array.nbytes for array in arrays.values()) + _ENTRY_OVERHEAD
         with self._lock:
-            if key not in self._ranges and content.size + _ENTRY_OVERHEAD <= self._capacity:
-                self._ranges[key] = content
-                self._used += content.size + _ENTRY_OVERHEAD
+            if key not in self._kept and size <= self._capacity:
+                self._kept[key] = arrays, size
+                self._used += size
                 while self._used > self._capacity:
-                    self._used -= self._ranges.popitem(last=False)[1].size + _ENTRY_OVERHEAD
-        return content
+                    self._used -= self._kept.popitem(last=False)[1][1]
+        return arrays
 
 
 @cache
-def process_cache(durable: bool) -> RangeCache:
+def process_cache(durable: bool) -> ArrayCache:
     """Return this process's cache for durable files, or for scratch files.
 
     Scratch files are many and short-lived, and in one cache they would push out the blocks that every stage
@@ -60,7 +57,7 @@ def process_cache(durable: bool) -> RangeCache:
     megabytes = os.environ.get("LONGTAIL_CACHE_MB", "512")
     if not megabytes.isdecimal():
         raise InputError(f"LONGTAIL_CACHE_MB is {megabytes!r}; give a whole number of megabytes")
-    return RangeCache(int(int(megabytes) * 2**20 * (1 - _SCRATCH_SHARE if durable else _SCRATCH_SHARE)))
+    return ArrayCache(int(int(megabytes) * 2**20 * (1 - _SCRATCH_SHARE if durable else _SCRATCH_SHARE)))
 
 
 class RemoteObject(NamedTuple):
@@ -103,15 +100,22 @@ class Sightings:
 SIGHTINGS = Sightings()
 
 
-def through_cache(remote: RemoteObject, ranges: RangeCache) -> pa.NativeFile:
-    """Return a file that reads through the cache, which is keyed by the version and so is never stale."""
-    return pa.PythonFile(_CachedObject(remote, ranges), "r")
+class Part(NamedTuple):
+    """Some arrays of an object. They are kept by the object's version, and so are never stale."""
+
+    kept_in: ArrayCache
+    name: Hashable
+
+    def read(self, remote: RemoteObject, parse: Callable[[pa.NativeFile], Any]) -> Any:
+        key = remote.store, remote.path, remote.version, self.name
+        return self.kept_in.get(key, lambda: parse(pa.PythonFile(_RangedObject(remote), "r")))
 
 
-class _CachedObject(io.RawIOBase):
-    def __init__(self, remote: RemoteObject, ranges: RangeCache) -> None:
-        self._key, self._size, self._position = (remote.store, remote.path, remote.version), remote.size, 0
-        self._open, self._download, self._ranges = cache(remote.open_for_ranges), remote.download, ranges
+class _RangedObject(io.RawIOBase):
+    def __init__(self, remote: RemoteObject) -> None:
+        self._size, self._position, self._download = remote.size, 0, remote.download
+        self._open = cache(remote.open_for_ranges)
+        self._tail_start = 0 if self._size <= _SMALL_OBJECT else self._size - _TAIL
 
     def readable(self) -> bool:
         return True
@@ -129,15 +133,13 @@ class _CachedObject(io.RawIOBase):
     def read_buffer(self, size: int = -1) -> pa.Buffer:
         start = self._position
         stop = self._position = self._size if size < 0 else min(start + size, self._size)
-        if (whole := self._ranges.find((self._key, 0, self._size))) is not None:
-            return whole[start:stop]
-        tail = 0 if self._size <= _SMALL_OBJECT else self._size - _TAIL
-        if start >= tail:
-            return self._range(tail, self._size)[start - tail : stop - tail]
-        return self._range(start, stop)
+        if start >= self._tail_start:
+            return self._tail[start - self._tail_start : stop - self._tail_start]
+        return self._fetch(start, stop)
 
-    def _range(self, start: int, stop: int) -> pa.Buffer:
-        return self._ranges.get((self._key, start, stop), lambda: self._fetch(start, stop))
+    @cached_property
+    def _tail(self) -> pa.Buffer:
+        return self._fetch(self._tail_start, self._size)
 
     def _fetch(self, start: int, stop: int) -> pa.Buffer:
         is_whole = stop - start == self._size

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from longtail.errors import InputError, LongtailError
-from longtail.lake.ranges import RangeCache
+from longtail.lake.ranges import Part
 
 Content = TypeVar("Content")
 
@@ -63,7 +63,7 @@ class Storage(ABC):
     def delete_folder(self, path: str) -> None:
         self.filesystem.delete_dir(path)
 
-    def read(self, path: str, parse: Callable[[pa.NativeFile], Content], cache: RangeCache | None) -> Content:
+    def read(self, path: str, parse: Callable[[pa.NativeFile], Content], part: Part | None) -> Content:
         """Open a file, and return what `parse` makes of it. A disk has the system's cache either way."""
         with self.open(path) as file:
             return parse(file)
