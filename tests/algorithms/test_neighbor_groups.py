@@ -7,10 +7,9 @@ from tests.dataset.matrices import HERE, build, frame_of, planted
 from tests.kernels.dense import similarities
 
 
-@pytest.mark.parametrize("group_entries", [1, 400, 10_000])
-def test_the_groups_of_blocks_do_not_matter(tmp_path, monkeypatch, group_entries):
-    monkeypatch.setattr("longtail.algorithms.neighbors._GROUP_ENTRIES", group_entries)
-    monkeypatch.setattr("longtail.algorithms.neighbors._HEAP_PLACES", 300)
+@pytest.mark.parametrize("task_entries", [1, 1500, 100_000])
+def test_the_groups_of_blocks_do_not_matter(tmp_path, monkeypatch, task_entries):
+    monkeypatch.setattr("longtail.algorithms.neighbors._TASK_ENTRIES", task_entries)
     ratings = build(tmp_path, frame_of(planted()), 7)
     found = find_neighbors(
         HERE, Matrix.of_ratings(ratings, "item"), Search("centered", 40), ratings.scratch / "n"

@@ -3,9 +3,8 @@ import pytest
 from hypothesis import given
 from numpy.testing import assert_allclose, assert_array_equal
 
-from longtail.kernels.best import decode, new_heaps
 from longtail.kernels.ease import strongest_weights
-from longtail.kernels.similarity import FORMULAS, add_gram, offer_neighbors, prepared
+from longtail.kernels.similarity import FORMULAS, Nearest, add_gram, offer_neighbors, prepared
 from tests.kernels.dense import MEASURES, dense_of, holey, rows_of, seeds, similarities, zeroed
 
 
@@ -18,39 +17,37 @@ def test_nearest_rows(measure, seed):
     height, width = matrix.shape
     shrinkage, support, count = float(random.choice([0, 3])), int(random.integers(1, 3)), 1 + seed % 14
     allowed = random.random(height) < 0.8
-    rows, heaps = prepared(rows_of(matrix), measure), new_heaps(height, count)
-    supports = np.zeros(heaps.shape, np.int32)
+    rows, nearest = prepared(rows_of(matrix), measure), Nearest.with_room(np.full(height, count), -np.inf)
     for first, stop in ((0, height // 2), (height // 2, height)):
         part = rows.between(first, stop)
-        others = part.transposed(width), first, part.lengths, allowed[first:stop]
-        offer_neighbors(
-            rows, 0, *others, FORMULAS[measure], shrinkage, support, -np.inf, 1.0, 1000, heaps, supports
-        )
+        others = part.transposed(width), first, part.lengths, np.ones(stop - first), allowed[first:stop]
+        formula = FORMULAS[measure], shrinkage, support, -np.inf, 1.0
+        offer_neighbors(rows, 0, rows.lengths, *others, *formula, nearest)
 
-    expected, shared = similarities(matrix, measure, shrinkage, support)
-    for row, (labels, scores) in enumerate(zip(*decode(heaps), strict=True)):
-        real = labels >= 0
-        wanted = np.sort(expected[row, allowed & (np.abs(expected[row]) > 1e-7)])[-count:]
-        assert_allclose(np.sort(scores[real]), wanted, atol=1e-4)
-        assert_allclose(scores[real], expected[row, labels[real]], atol=1e-4)
-        assert_array_equal(supports[row, real], shared[row, labels[real]])
+    (expected, shared), (found, supports) = (
+        similarities(matrix, measure, shrinkage, support),
+        nearest.in_order(),
+    )
+    assert_array_equal(supports, shared[found.owners(), found.indices])
+    assert_allclose(found.values, expected[found.owners(), found.indices], atol=1e-4)
+    for row in range(height):
+        wanted = np.sort(expected[row, allowed & (np.abs(expected[row]) > 1e-7)])[::-1][:count]
+        assert_allclose(found.between(row, row + 1).values, wanted, atol=1e-4)
 
 
 @given(seeds)
 def test_the_first_entries_of_a_long_row_stand_for_all(seed):
     matrix = holey(np.random.default_rng(seed)).astype(np.float32)
-    rows, (height, width), most = rows_of(matrix), matrix.shape, 3
-    heaps, supports = new_heaps(height, height), np.zeros((height, height), np.int32)
-    others = rows.transposed(width), 0, rows.lengths, np.ones(height, bool)
-    offer_neighbors(rows, 0, *others, FORMULAS["product"], 0.0, 1, -np.inf, np.inf, most, heaps, supports)
+    rows, (height, width), filled = rows_of(matrix), matrix.shape, ~np.isnan(matrix)
+    own_scales, other_scales = (np.maximum(rows.lengths / most, 1) for most in (3, 5))
+    nearest = Nearest.with_room(np.full(height, height), -np.inf)
+    others = rows.first(5).transposed(width), 0, rows.lengths, other_scales, np.ones(height, bool)
+    formula = FORMULAS["product"], 0.0, 1, -np.inf, np.inf
+    offer_neighbors(rows.first(3), 0, rows.lengths, *others, *formula, nearest)
 
-    filled = ~np.isnan(matrix)
-    sampled = (
-        zeroed(matrix) * (filled.cumsum(axis=1) <= most) * np.maximum(filled.sum(axis=1) / most, 1)[:, None]
-    )
-    found = np.zeros((height, height + 1))
-    np.put_along_axis(found, *decode(heaps), 1)
-    assert_allclose(found[:, :-1], sampled @ zeroed(matrix).T * (1 - np.eye(height)), rtol=1e-4, atol=1e-4)
+    own, other = (zeroed(matrix) * (filled.cumsum(axis=1) <= most) for most in (3, 5))
+    expected = own @ other.T * np.maximum.outer(own_scales, other_scales) * (1 - np.eye(height))
+    assert_allclose(zeroed(dense_of(nearest.in_order()[0], height)), expected, rtol=1e-4, atol=1e-4)
 
 
 @given(seeds)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -10,15 +9,16 @@ import numpy as np
 from longtail.compute.cluster import Cluster
 from longtail.dataset.ratings import OTHER_SIDE, Ratings, Side
 from longtail.dataset.shards import Shards
-from longtail.kernels.best import VACANT, decode, new_heaps
 from longtail.kernels.hashing import uniforms
-from longtail.kernels.similarity import FORMULAS, Measure, offer_neighbors, prepared
+from longtail.kernels.similarity import FORMULAS, Measure, Nearest, offer_neighbors, prepared
 from longtail.kernels.sparse import Rows, pointers
 from longtail.lake.arrays import Arrays, read_arrays, write_arrays
 from longtail.lake.location import Location
 
-_HEAP_PLACES = 16_000_000
-_GROUP_ENTRIES = 32_000_000
+# A task holds this many entries of its own rows, half as many of the others', and half as many neighbours.
+_TASK_ENTRIES = 64_000_000
+# As a neighbour, a long row is sampled this many times as deeply, since short rows meet few of its entries.
+_DEEPER_AS_NEIGHBOR = 5
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,8 @@ class Search:
 
     Users lie in hash order, so an item's first ones are a fair sample. A user's first items are not.
     """
+    per_entry: int = 2**20
+    """A row gets at most this many neighbours for each of its entries."""
 
 
 def find_neighbors(
@@ -77,35 +79,37 @@ def find_neighbors(
     Only `allowed` rows are neighbours, and only the rows that `wanted` marks in each block get any.
     """
     found, scratch = Shards(folder, matrix.bounds), (folder / "columns").as_scratch()
-    groups = _groups(cluster, matrix)
+    count, height = min(search.count, matrix.bounds[-1]), matrix.bounds[-1]
+    # Every task reads every group, so both are as few as memory allows, and as keep all cores busy.
+    groups = _runs_of_blocks(
+        matrix, 2 * min(matrix.entries, height * search.max_row * _DEEPER_AS_NEIGHBOR), 1
+    )
+    slots = cluster.slots if len(found.blocks) > 1 else 1
+    tasks = _runs_of_blocks(
+        matrix, max(min(matrix.entries, height * search.max_row), 2 * height * count), slots
+    )
 
     def transpose(blocks: range) -> None:
         write_arrays(scratch / f"{blocks.start}.arrow", **_by_column(matrix, search, blocks, allowed))
 
+    def followed(block: int) -> tuple[Rows, np.ndarray]:
+        rows = prepared(matrix.rows(block), search.measure)
+        rows = rows.where(rows.spread(wanted(block))) if wanted else rows
+        return _first(rows, search.max_row), rows.lengths
+
     def meet(blocks: range) -> None:
-        rows = Rows.stack([prepared(matrix.rows(block), search.measure) for block in blocks])
-        if wanted:
-            rows = rows.where(rows.spread(np.concatenate([wanted(block) for block in blocks])))
-        count, first = min(search.count, matrix.bounds[-1]), matrix.bounds[blocks.start]
-        parts = []
-        for start, stop in pairwise(
-            [*range(0, max(rows.height, 1), max(_HEAP_PLACES // count, 1)), rows.height]
-        ):
-            others = (read_arrays(scratch / f"{group.start}.arrow") for group in groups)
-            parts.append(
-                _nearest(rows.between(start, stop), first + start, others, matrix.width, search, count)
-            )
-        neighbors, supports = (
-            Rows.stack([part[0] for part in parts]),
-            np.concatenate([part[1] for part in parts]),
-        )
+        parts, lengths = zip(*map(followed, blocks), strict=True)
+        rows, first = Rows.stack(list(parts)), matrix.bounds[blocks.start]
+        del parts
+        others = (read_arrays(scratch / f"{group.start}.arrow") for group in groups)
+        neighbors, supports = _nearest(rows, first, np.concatenate(lengths), others, matrix, search)
         for block in blocks:
             start, stop = (bound - first for bound in matrix.bounds[block : block + 2])
             entries = slice(neighbors.indptr[start], neighbors.indptr[stop])
             found.write(block, **neighbors.between(start, stop)._asdict(), supports=supports[entries])
 
     cluster.map("Preparing similarities", transpose, groups)
-    cluster.map("Finding neighbours", meet, groups)
+    cluster.map("Finding neighbours", meet, tasks)
     scratch.delete_folder()
     return found
 
@@ -114,16 +118,20 @@ def neighbors_of(rows: Rows, matrix: Matrix, search: Search) -> Rows:
     """Return the nearest rows of the matrix for a few rows that are not in it, without a Spark stage."""
     blocks = range(len(matrix.bounds) - 1)
     others = (_by_column(matrix, search, range(block, block + 1), None) for block in blocks)
-    count = min(search.count, matrix.bounds[-1])
-    return _nearest(prepared(rows, search.measure), matrix.bounds[-1], others, matrix.width, search, count)[0]
+    return _nearest(prepared(rows, search.measure), matrix.bounds[-1], rows.lengths, others, matrix, search)[
+        0
+    ]
 
 
-def _groups(cluster: Cluster, matrix: Matrix) -> list[range]:
-    """Return as few runs of blocks as memory allows and as keep all cores busy, since every two must meet."""
+def _runs_of_blocks(matrix: Matrix, entries: int, slots: int) -> list[range]:
+    """Cut the blocks into a multiple of `slots` runs, none of which has more entries than a task holds."""
     blocks = len(matrix.bounds) - 1
-    slots = cluster.slots if blocks > 1 else 1
-    count = min(max(-(-matrix.entries // (_GROUP_ENTRIES * slots)), 1) * slots, blocks)
+    count = min(max(-(-entries // (_TASK_ENTRIES * slots)), 1) * slots, blocks)
     return [range(blocks * number // count, blocks * (number + 1) // count) for number in range(count)]
+
+
+def _first(rows: Rows, most: int) -> Rows:
+    return rows.first(most) if rows.lengths.max(initial=0) > most else rows
 
 
 def _by_column(
@@ -134,6 +142,7 @@ def _by_column(
     for block in blocks:
         rows = prepared(matrix.rows(block), search.measure)
         lengths.append(rows.lengths)
+        rows = _first(rows, _DEEPER_AS_NEIGHBOR * search.max_row)
         if column_lengths.max(initial=0) > search.max_column:
             draws = rows.spread(uniforms(matrix.keys(block), 0))
             rows = rows.where(draws * column_lengths[rows.indices] < search.max_column)
@@ -153,40 +162,28 @@ def _by_column(
 
 
 def _nearest(
-    rows: Rows, first: int, groups: Iterable[Arrays], width: int, search: Search, count: int
+    rows: Rows, first: int, lengths: np.ndarray, groups: Iterable[Arrays], matrix: Matrix, search: Search
 ) -> tuple[Rows, np.ndarray]:
-    heaps = new_heaps(rows.height, count)
-    supports = np.zeros(heaps.shape, np.int32)
+    """`lengths` are those of the whole rows, of which `rows` may hold just the first entries."""
+    room = np.minimum(lengths * search.per_entry, min(search.count, matrix.bounds[-1]))
+    nearest = Nearest.with_room(room, search.above)
     for others in groups:
-        column_lengths = np.zeros(width, np.int32)
+        column_lengths = np.zeros(matrix.width, np.int32)
         column_lengths[others["filled_columns"]] = others["column_lengths"]
         offer_neighbors(
             rows,
             first,
+            lengths,
             Rows(pointers(column_lengths), others["indices"], others["values"]),
             int(others["first"][0]),
             others["lengths"],
+            np.maximum(others["lengths"] / (_DEEPER_AS_NEIGHBOR * search.max_row), 1),
             others["allowed"],
             FORMULAS[search.measure],
             float(search.shrinkage),
             search.min_support,
             float(search.above),
             np.inf if search.measure == "product" else 1.0,
-            search.max_row,
-            heaps,
-            supports,
+            nearest,
         )
-    # Lists are mostly far shorter than their room, so rows are sorted in groups of like length.
-    filled = heaps != VACANT
-    lengths = filled.sum(axis=1)
-    keys, supports, indptr = heaps[filled], supports[filled], pointers(lengths)
-    sizes = np.ceil(np.log2(np.maximum(lengths, 1)))
-    for size in np.unique(sizes[lengths > 1]):
-        group = np.flatnonzero(sizes == size)
-        places = np.arange(lengths[group].max())
-        real = places < lengths[group, None]
-        entries = np.where(real, indptr[group, None] + places, 0)
-        order = np.argsort(np.where(real, keys[entries], VACANT), axis=1)[:, ::-1]
-        sources, targets = np.take_along_axis(entries, order, 1)[real], entries[real]
-        keys[targets], supports[targets] = keys[sources], supports[sources]
-    return Rows(indptr, *decode(keys)), supports
+    return nearest.in_order()

@@ -23,12 +23,17 @@ def key_of(score: float, label: int) -> int:
 
 
 @helper
+def score_of(key: int) -> float:
+    bits = key >> 32
+    return np.int32(bits ^ ((bits >> 31) & _LOW_BITS)).view(np.float32)  # type: ignore[return-value]
+
+
+@helper
 def entry_score(heaps: np.ndarray, row: int) -> float:
     """Return the score that a newcomer has to reach."""
     if heaps[row, 0] == VACANT:
         return np.float32(-np.inf)  # type: ignore[return-value]
-    bits = heaps[row, 0] >> 32
-    return np.int32(bits ^ ((bits >> 31) & _LOW_BITS)).view(np.float32)  # type: ignore[return-value]
+    return score_of(heaps[row, 0])
 
 
 @helper

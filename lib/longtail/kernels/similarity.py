@@ -1,12 +1,13 @@
 """Similarities between sparse rows are summed a row at a time, in a dense accumulator."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from longtail.kernels.best import entry_score, key_of, offer
+from longtail.kernels.best import decode, key_of, score_of
 from longtail.kernels.compiled import helper, kernel
-from longtail.kernels.sparse import Rows
+from longtail.kernels.selection import bring_forward, pack_in_order
+from longtail.kernels.sparse import Rows, pointers
 from longtail.kernels.vectors import LANE, add_pair, prefetch
 
 Measure = Literal["centered", "pearson", "cosine", "jaccard", "msd"]
@@ -22,6 +23,33 @@ FORMULAS = {
 # Below this, a similarity is the rounding error of an exact zero.
 _NOISE = 1e-6
 _AHEAD, _LINES = 4, 4
+
+
+class Nearest(NamedTuple):
+    """The nearest rows that each row has met so far. Those of row r start at `starts[r]`, in no order."""
+
+    starts: np.ndarray
+    sizes: np.ndarray
+    floors: np.ndarray
+    """A further neighbour must be nearer than this."""
+    keys: np.ndarray
+    supports: np.ndarray
+
+    @classmethod
+    def with_room(cls, room: np.ndarray, above: float) -> "Nearest":
+        """Memory is not touched until it is filled, so rows with few neighbours cost little."""
+        starts, sizes, floors = (
+            pointers(room),
+            np.zeros(len(room), np.int64),
+            np.full(len(room), float(above)),
+        )
+        return cls(starts, sizes, floors, np.empty(starts[-1], np.int64), np.empty(starts[-1], np.int32))
+
+    def in_order(self) -> tuple[Rows, np.ndarray]:
+        """Return the neighbours, nearest first, and their supports. This uses the arrays up."""
+        pack_in_order(self.starts, self.sizes, self.keys, self.supports)
+        indptr = pointers(self.sizes)
+        return Rows(indptr, *decode(self.keys[: indptr[-1]])), self.supports[: indptr[-1]]
 
 
 def prepared(rows: Rows, measure: Measure | Literal["product"]) -> Rows:
@@ -41,27 +69,28 @@ def _correlation(count: float, moments: np.ndarray) -> float:
     return float((count * products - mine * theirs) / np.sqrt(my_spread * their_spread))
 
 
-@kernel(writes=("heaps", "supports"))
+@kernel(writes=("nearest",))
 def offer_neighbors(
     rows: Rows,
     first_row: int,
+    lengths: np.ndarray,
     others: Rows,
     first_other: int,
     other_lengths: np.ndarray,
+    other_scales: np.ndarray,
     allowed: np.ndarray,
     formula: int,
     shrinkage: float,
     min_support: int,
     above: float,
     ceiling: float,
-    max_row: int,
-    heaps: np.ndarray,
-    supports: np.ndarray,
+    nearest: Nearest,
 ) -> None:
-    """Offer every other row that shares a column with a row to that row's heap.
+    """Offer every other row that shares a column with a row to that row's nearest.
 
     `others` is transposed: its row c lists the other rows that have column c. Labels are global numbers.
-    Of a longer row, the first `max_row` entries stand for all, and its sums and supports are scaled up.
+    Either may hold just the first entries of a row that has `lengths`. A pair has then met only in the share
+    that both hold, so its sum and its support are scaled up by the larger of the two scales.
     """
     width = len(other_lengths)
     tallies = np.zeros((width, 2), np.float32)  # shared columns, and the measure's sum
@@ -69,11 +98,15 @@ def offer_neighbors(
     touched = np.empty(width + 1, np.int32)
     indptr, indices, values = others
     last = len(rows.indices) - 1
-    for row in range(len(heaps)):
+    most = width
+    for size in nearest.sizes:
+        most = max(most, width + size)
+    keys, supports = np.empty(most, np.int64), np.empty(most, np.int32)
+    for row in range(len(lengths)):
         work = count = 0
-        length = rows.indptr[row + 1] - rows.indptr[row]
-        scale = max(length / max_row, 1.0)
-        for entry in range(rows.indptr[row], rows.indptr[row] + min(length, max_row)):
+        length, room = lengths[row], nearest.starts[row + 1] - nearest.starts[row]
+        own_scale = length / max(rows.indptr[row + 1] - rows.indptr[row], 1)
+        for entry in range(rows.indptr[row], rows.indptr[row + 1]):
             mine, column = rows.values[entry], rows.indices[entry]
             start, stop = np.uint64(indptr[column]), np.uint64(indptr[column + 1])
             # Each column starts somewhere new in memory, so the coming ones are fetched early.
@@ -102,13 +135,15 @@ def offer_neighbors(
                 for place, term in enumerate((left, right, left * left, right * right, left * right)):
                     moments[other, place] += term
 
-        floor = max(above, entry_score(heaps, row) - _NOISE)
+        floor, size, kept = nearest.floors[row], nearest.sizes[row], nearest.starts[row]
+        for place in range(size):
+            keys[place], supports[place] = nearest.keys[kept + place], nearest.supports[kept + place]
         for position in range(count if work < width else width):
             found = touched[position] if work < width else position
-            met = np.float64(tallies[found, 0])
+            met, scale = np.float64(tallies[found, 0]), max(own_scale, other_scales[found])
             shared, similarity = scale * met, scale * np.float64(tallies[found, 1])
             tallies[found, 0] = tallies[found, 1] = 0
-            # Nearly all fall short of the heap. One test for that is predictable; the several below are not.
+            # Nearly all fall short of the floor. One test for that is predictable; the several below are not.
             if formula == _PRODUCT and similarity * shared <= floor * (shared + shrinkage):
                 continue
             if shared == 0:
@@ -125,9 +160,18 @@ def offer_neighbors(
             label = first_other + found
             if met >= min_support and abs(similarity) > _NOISE and label != first_row + row:
                 similarity = min(similarity, ceiling) * shared / (shared + shrinkage)
-                if similarity > above and allowed[found]:
-                    offer(heaps, row, key_of(similarity, label), supports, np.int32(shared + 0.5))
-                    floor = max(above, entry_score(heaps, row) - _NOISE)
+                if similarity > floor and allowed[found]:
+                    keys[size], supports[size] = key_of(similarity, label), np.int32(shared + 0.5)
+                    size += 1
+                    if size >= 2 * room:
+                        bring_forward(keys, supports, size, room)
+                        size, floor = room, max(above, score_of(keys[room - 1]) - _NOISE)
+        if size > room:
+            bring_forward(keys, supports, size, room)
+            size, floor = room, max(above, score_of(keys[room - 1]) - _NOISE)
+        nearest.floors[row], nearest.sizes[row] = floor, size
+        for place in range(size):
+            nearest.keys[kept + place], nearest.supports[kept + place] = keys[place], supports[place]
 
 
 @kernel(writes=("gram",))

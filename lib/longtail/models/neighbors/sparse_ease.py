@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 _FITTING_WORK, _SCORING_WORK = 2_500_000_000, 1_500_000_000
 _NEIGHBORS, _LINKS = (40, 200), (100, 500)
 _ITEM_POWER = 0.4
+# A few likes cannot bear out many weights, and most items of a large catalogue have only a few.
+_PER_LIKE_TIMES_ITEMS, _FEWEST_PER_LIKE = 500_000, 10
 
 
 class SparseEaseSettings(Section):
@@ -37,7 +39,8 @@ class SparseEaseSettings(Section):
     popularity_discount: float = Field(0.1, ge=0, le=0.5)
     """A weight is divided by the ratio of its target's likes to its source's, to this power."""
     neighbors: int | None = Field(None, ge=1, le=2000)
-    """How many items each item is regressed on. Unset: 200, falling to 50 at a million items."""
+    """How many items each item is regressed on. Unset: 200, falling to 50 at a million items. From 50,000
+    items on, that is also at most 10 for each of its likes."""
     links: int | None = Field(None, ge=1, le=10_000)
     """Weights kept per item. Unset: 500, falling to 100 at 15 million likes."""
     solver_steps: int = Field(4, ge=1, le=1000)
@@ -52,23 +55,22 @@ class SparseEase(LinkModel):
 
     def fit(self, cluster: Cluster) -> Facts:
         ratings, settings, scratch = self.ratings, self.settings, (self.folder / "gram").as_scratch()
-        affordable = (_FITTING_WORK / max(int(np.count_nonzero(ratings.item_likes)), 1)) ** 0.5
-        search = Search(
-            "product", settings.neighbors or int(np.clip(affordable, *_NEIGHBORS)), max_row=MAX_USERS
-        )
         matrix = replace(Matrix.of_ratings(ratings, "item"), rows=self._scaled_likes)
-        gram = find_neighbors(cluster, matrix, search, scratch)
+        find_neighbors(cluster, matrix, self._search, scratch)
         links = settings.links or int(np.clip(_SCORING_WORK // max(ratings.likes, 1), *_LINKS))
-        store_summed_rows(
-            cluster,
-            "Fitting sparse_ease",
-            lambda block: self._weights_into(gram, block),
-            self.shards,
-            ratings.item_count,
-            links,
-        )
+        weights = self._weights_into
+        store_summed_rows(cluster, "Fitting sparse_ease", weights, self.shards, ratings.item_count, links)
         scratch.delete_folder()
         return {}
+
+    @property
+    def _search(self) -> Search:
+        if self.settings.neighbors:
+            return Search("product", self.settings.neighbors, max_row=MAX_USERS)
+        liked = max(int(np.count_nonzero(self.ratings.item_likes)), 1)
+        count = int(np.clip((_FITTING_WORK / liked) ** 0.5, *_NEIGHBORS))
+        per_like = max(_PER_LIKE_TIMES_ITEMS // liked, _FEWEST_PER_LIKE)
+        return Search("product", count, max_row=MAX_USERS, per_entry=per_like)
 
     @cached_property
     def _likes(self) -> np.ndarray:
@@ -95,10 +97,15 @@ class SparseEase(LinkModel):
         self._diagonal.write(number, squares=rows.sums(np.square(rows.values)).astype(np.float32))
         return block.with_global_indices(rows)
 
-    def _weights_into(self, stored: Shards, block: int) -> Rows:
+    @cached_property
+    def _gram(self) -> Rows:
+        stored = self.ratings.shards("item", self.folder / "gram")
+        return Rows.stack([stored.rows(block) for block in stored.blocks])
+
+    def _weights_into(self, block: int) -> Rows:
         """Return the weights whose targets are in this block, with a row for each source item."""
         settings, (first, stop) = self.settings, self.ratings.item_bounds[block : block + 2]
-        gram = Rows.stack([stored.rows(number) for number in stored.blocks])
+        gram = self._gram
         diagonal = self._diagonal.gather("squares") + np.float32(settings.regularization)
         weights = regress_on_neighbors(gram, diagonal, first, stop, settings.solver_steps)
         by_target, scales = (
