@@ -88,7 +88,7 @@ def ranking_metrics() -> dict[str, Metric]:
 def measure(predictions: Predictions) -> dict[str, float]:
     """Return the metrics by name, except those that the model cannot have or that no held-out row informs."""
     metrics: dict[str, float] = {}
-    for group, (count, absolute, squared) in (predictions.errors or {}).items():
+    for group, (count, absolute, squared) in predictions.errors.items():
         prefix = "" if group == "all" else f"{group}_"
         if count:
             metrics |= {

@@ -8,7 +8,7 @@ import numpy as np
 
 from longtail.compute.cluster import Cluster, Sums
 from longtail.dataset.ratings import Ratings
-from longtail.dataset.splits import HELD, Split, held_out_user_share, held_out_users
+from longtail.dataset.splits import HELD, Split, half_of, held_out_user_share, held_out_users
 from longtail.evaluation.plain_rule import PlainRule
 from longtail.evaluation.settings import EvaluationSettings
 from longtail.kernels.sparse import Rows
@@ -31,8 +31,20 @@ class Predictions:
     relevant: Rows
     activity: np.ndarray
     """This says how many training ratings each user has."""
-    errors: Sums | None
-    """This has the count, absolute error and squared error of `all`, `cold_user` and `cold_item` rows."""
+    halves: np.ndarray
+    """This says which half of the users each is in."""
+    errors_by_half: Sums | None
+
+    @property
+    def errors(self) -> dict[str, np.ndarray]:
+        """Return the count, absolute error and squared error of `all`, `cold_user` and `cold_item` rows."""
+        return {group: table.sum(axis=0) for group, table in (self.errors_by_half or {}).items()}
+
+    def half(self, number: int) -> "Predictions":
+        rows = np.flatnonzero(self.halves == number)
+        errors = Sums({group: table[[number]] for group, table in (self.errors_by_half or {}).items()})
+        per_user = self.lists[rows], self.relevant.take(rows), self.activity[rows], self.halves[rows]
+        return Predictions(self.train, *per_user, errors)
 
     @cached_property
     def hits(self) -> np.ndarray:
@@ -56,19 +68,22 @@ def predict_held_out(
     makers = [ListMaker(model, serve, repeats=split.repeats) for model in models]
     makers = [maker if maker.model.name in _BASELINES else maker.prepared(cluster) for maker in makers]
 
-    def in_block(job: tuple[ListMaker, int]) -> tuple[np.ndarray, Rows, np.ndarray, Sums | None]:
+    def in_block(job: tuple[ListMaker, int]) -> tuple[np.ndarray, Rows, np.ndarray, np.ndarray, Sums | None]:
         maker, block = job
         train = maker.model.ratings
         users, relevant = held_out_users(train, block, split, shares[train.folder])
         lists = np.concatenate([maker.lists(batch).items for batch in maker.batches(users)])
-        return lists, relevant, users.rows.lengths, _errors(maker.model, block) if maker.model.rates else None
+        errors = _errors(maker.model, block) if maker.model.rates else None
+        return lists, relevant, users.rows.lengths, half_of(users.keys), errors
 
     results = iter(
         cluster.map("Evaluating models", in_block, [(m, b) for m in makers for b in m.model.ratings.blocks])
     )
     predictions = []
     for model in models:
-        lists, relevant, activity, errors = zip(*(next(results) for _ in model.ratings.blocks), strict=True)
+        lists, relevant, activity, halves, errors = zip(
+            *(next(results) for _ in model.ratings.blocks), strict=True
+        )
         total = sum(errors[1:], errors[0]) if model.rates else None
         predictions.append(
             Predictions(
@@ -76,6 +91,7 @@ def predict_held_out(
                 np.concatenate(lists),
                 Rows.stack(list(relevant)),
                 np.concatenate(activity),
+                np.concatenate(halves),
                 total,
             )
         )
@@ -84,14 +100,17 @@ def predict_held_out(
 
 def _errors(model: Model, block: int) -> Sums:
     train, everyone = model.ratings, model.ratings.layer(HELD).rows(block)
-    sums = Sums({group: np.zeros(3) for group in ("all", "cold_user", "cold_item")})
+    sums = Sums({group: np.zeros((2, 3)) for group in ("all", "cold_user", "cold_item")})
     for _, users in train.users(block).take(np.flatnonzero(everyone.lengths)).batches(*_PREDICTION_BATCH):
         held = everyone.take(users.places)
         errors = clipped(model, model.predict(users, held.owners(), held.indices)).astype(float) - held.values
         groups = {
-            "all": errors,
-            "cold_user": errors[held.spread(users.rows.lengths == 0)],
-            "cold_item": errors[train.item_counts[held.indices] == 0],
+            "all": slice(None),
+            "cold_user": held.spread(users.rows.lengths == 0),
+            "cold_item": train.item_counts[held.indices] == 0,
         }
-        sums += Sums({group: np.array([len(e), np.abs(e).sum(), e @ e]) for group, e in groups.items()})
+        halves = held.spread(half_of(users.keys))
+        for group, some in groups.items():
+            for column, terms in enumerate((None, np.abs(errors[some]), np.square(errors[some]))):
+                sums[group][:, column] += np.bincount(halves[some], terms, 2)
     return sums

@@ -1,8 +1,12 @@
-"""The evaluate step chooses the model on a validation split, and reports on a separate test split."""
+"""The evaluate step chooses the model on validation data, and reports on separate test data.
+
+On the next day, those are the two halves of the users who came, so one fit serves both. Any other split holds
+out twice, and each model is fitted twice.
+"""
 
 from __future__ import annotations
 
-from longtail.dataset.splits import held_out_count, hold_out, sample_users, settle_nightly_method
+from longtail.dataset.splits import held_out_counts, hold_out, sample_users, settle_nightly_method
 from longtail.dataset.timeline import newest_time
 from longtail.evaluation.choice import ranked
 from longtail.evaluation.metrics import measure, ndcg
@@ -32,20 +36,29 @@ def _compare_models(context: Context) -> EvaluateResult:
     split = settle_nightly_method(cluster, sample, config.asked_split, config.seed)
     split = split.model_copy(update={"repeats": config.rules.repeats})
     before_test = hold_out(cluster, sample, split, config.seed)
-    before_validation = hold_out(cluster, before_test, split, config.seed)
+    by_halves = split.method == "next_day"
+    before_validation = before_test if by_halves else hold_out(cluster, before_test, split, config.seed)
     names = config.candidates(ratings.feedback)
-    to_choose, to_test = ([plan.model(n, train) for n in names] for train in (before_validation, before_test))
+    to_test = [plan.model(name, before_test) for name in names]
+    to_choose = to_test if by_halves else [plan.model(name, before_validation) for name in names]
     fit_models(cluster, [*to_choose, *to_test])
     # What is popular lately has a meaning only at a moment.
     rules = plain_rules(cluster, before_test, plan) if split.is_at_one_moment else []
-    models = [*to_choose, *to_test, *rules]
-    found = dict(
-        zip(models, predict_held_out(cluster, models, split, config.serve, config.evaluation), strict=True)
+    models = list(dict.fromkeys([*to_choose, *to_test, *rules]))
+    settings = config.evaluation.model_copy(
+        update={"max_users": config.evaluation.max_users * (1 + by_halves)}
     )
-    validation = {model.name: measure(found[model]) for model in to_choose}
+    found = dict(zip(models, predict_held_out(cluster, models, split, config.serve, settings), strict=True))
+    chosen_on = {model: found[model].half(0) if by_halves else found[model] for model in to_choose}
+    if by_halves:
+        found = {model: predictions.half(1) for model, predictions in found.items()}
+        sizes = held_out_counts(before_test).tolist()
+    else:
+        sizes = [int(held_out_counts(train).sum()) for train in (before_validation, before_test)]
+    validation = {model.name: measure(predictions) for model, predictions in chosen_on.items()}
     test = {model.name: found[model] for model in to_test}
     rule = max(rules, key=lambda rule: ndcg(found[rule]).sum(), default=None)
-    ranking = ranked({model: ndcg(found[model]) for model in to_choose})
+    ranking = ranked({model: ndcg(predictions) for model, predictions in chosen_on.items()})
     raters = [model.name for model in to_choose if model.rates]
     return EvaluateResult(
         served=config.serve.model or ranking[0],
@@ -54,11 +67,7 @@ def _compare_models(context: Context) -> EvaluateResult:
         k=config.evaluation.k,
         method=split.method,
         days=-((rule.now - newest_time(cluster, sample)) // DAY) if rule else None,
-        ratings=SplitSizes(
-            train=before_validation.count,
-            validation=held_out_count(before_validation),
-            test=held_out_count(before_test),
-        ),
+        ratings=SplitSizes(train=before_validation.count, validation=sizes[0], test=sizes[1]),
         validation=validation,
         test=all_metrics(cluster, test),
         details={
