@@ -13,6 +13,7 @@ In a shop that has one unproven vote for every two proven ones:
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -107,16 +108,23 @@ class Votes:
 
     def tally(self, weights: np.ndarray, groups: np.ndarray | None = None, group_count: int = 1) -> Tally:
         """Add up a weight for each vote. `groups` gives each vote's group, or -1 to leave the vote out."""
-        rows, items, shape = self.is_proven.astype(np.int64), self.items, (2 * group_count, self.item_count)
-        if groups is not None:
-            counted = groups >= 0
-            rows, items, weights = (2 * groups + rows)[counted], items[counted], weights[counted]
-        if shape[0] * shape[1] <= _DENSE_CELLS:
-            cells = np.bincount(rows * self.item_count + items, weights, shape[0] * shape[1])
-            sums = sparse.csr_array(cells.reshape(shape), dtype=float)
-        else:
-            sums = sparse.csr_array((weights, (rows, items)), shape, dtype=float)
-        return Tally(sums, np.bincount(rows, minlength=shape[0]).reshape(-1, 2))
+        return self.counter(groups, group_count)(weights)
+
+    def counter(self, groups: np.ndarray | None, group_count: int) -> Callable[[np.ndarray], Tally]:
+        """Return `tally` for these groups, which is quicker for several sets of weights."""
+        rows, shape = self.is_proven.astype(np.int64), (2 * group_count, self.item_count)
+        rows += 0 if groups is None else 2 * groups
+        counted = np.flatnonzero(rows >= 0) if rows.min(initial=0) < 0 else slice(None)
+        rows, items = rows[counted], self.items[counted]
+        cells, cast = rows * self.item_count + items, np.bincount(rows, minlength=shape[0]).reshape(-1, 2)
+
+        def tally(weights: np.ndarray) -> Tally:
+            if shape[0] * shape[1] > _DENSE_CELLS:
+                return Tally(sparse.csr_array((weights[counted], (rows, items)), shape, dtype=float), cast)
+            sums = np.bincount(cells, weights[counted], shape[0] * shape[1])
+            return Tally(sparse.csr_array(sums.reshape(shape), dtype=float), cast)
+
+        return tally
 
 
 def _proven_pairs(events: Events) -> np.ndarray:

@@ -96,10 +96,6 @@ class Pulse(OrderedModel):
         is_daily = is_first | (np.diff(day_numbers(events.times), prepend=0) != 0)
         later = places_from_end(events.indptr, events.times, events.items.astype(float))
         experience = np.log(events.rows.spread(np.diff(events.indptr)) - later)
-        sums = self._tallies(times, votes, is_daily, experience)
-        with_guests = self._tallies(times, guests, np.ones(len(guests.items), bool), None)
-        sums |= {name: sums[name] + tally for name, tally in with_guests.items()}
-
         kinds = {"users": is_first}
         if self.activity:
             names = self.activity.summary["event_names"]
@@ -107,8 +103,9 @@ class Pulse(OrderedModel):
             kinds |= {"repeats": is_daily & ~is_first} if self.activity.has_repeats else {}
         else:
             kinds["hits"] = self.plan.split.is_liked(events.values, self.ratings)
-        periods = _periods(times, votes)
-        sums |= {name: votes.tally(counted, periods, len(times)) for name, counted in kinds.items()}
+        sums = self._tallies(times, votes, is_daily, experience, kinds)
+        with_guests = self._tallies(times, guests, np.ones(len(guests.items), bool), None, {})
+        sums |= {name: sums[name] + tally for name, tally in with_guests.items()}
 
         first_seen = np.full(self.ratings.item_count, times[-1])
         for some in (votes, guests):
@@ -116,19 +113,24 @@ class Pulse(OrderedModel):
         return Sums(sums, **{"first seen": _Earliest(first_seen)})
 
     def _tallies(
-        self, times: np.ndarray, votes: Votes, is_counted: np.ndarray, experience: np.ndarray | None
+        self,
+        times: np.ndarray,
+        votes: Votes,
+        is_counted: np.ndarray,
+        experience: np.ndarray | None,
+        kinds: Arrays,
     ) -> dict[str, Tally]:
         periods = _periods(times, votes)
-        ages = days_until(times[periods], votes.times)
+        ages, tally = days_until(times[periods], votes.times), votes.counter(periods, len(times))
         weights = is_counted * (votes.strengths if self.ratings.feedback.explicit else 1.0)
-        tallies = {ALL_TIME: votes.tally(weights, periods, len(times))}
+        tallies = {ALL_TIME: tally(weights)}
         for span, days in HALF_LIVES.items():
             faded = weights * fade(ages, days)
-            tallies[span] = votes.tally(faded, periods, len(times))
+            tallies[span] = tally(faded)
             if span == _AUDIENCE_SPAN and experience is not None:
-                tallies["audience"] = votes.tally(faded * votes.is_proven, periods, len(times))
-                tallies["experience"] = votes.tally(faded * votes.is_proven * experience, periods, len(times))
-        return tallies
+                tallies["audience"] = tally(faded * votes.is_proven)
+                tallies["experience"] = tally(faded * votes.is_proven * experience)
+        return tallies | {name: tally(counted) for name, counted in kinds.items()}
 
     @property
     def _number(self) -> int:
