@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from longtail.algorithms.routing import Routes
+from longtail.algorithms.routing import is_sent
 from longtail.lake import arrays
-from tests.dataset.matrices import HERE, build, fitted, frame_of, planted, predictions
+from tests.dataset.matrices import build, fitted, frame_of, planted, predictions
 
 
 def sparse_ratings(users, each=4):
@@ -21,7 +21,7 @@ def sparse_ratings(users, each=4):
 def test_sent_rows_give_the_same_fit_as_one_block(tmp_path, name):
     frame = frame_of(planted(90, 70, 0.04))
     one, many = build(tmp_path, frame), build(tmp_path, frame, 14)
-    assert Routes.plan(HERE, many, many.scratch / "routes").senders == {"user", "item"}
+    assert is_sent(many, "user") and is_sent(many, "item")
     model = fitted(many, name)
     assert_allclose(predictions(model), predictions(fitted(one, name)), atol=2e-3)
     assert not (model.folder / "sweeps").exists()
@@ -29,7 +29,7 @@ def test_sent_rows_give_the_same_fit_as_one_block(tmp_path, name):
 
 def test_rows_that_most_blocks_need_are_read_whole(tmp_path):
     ratings = build(tmp_path, frame_of(planted()), 7)
-    assert not Routes.plan(HERE, ratings, ratings.scratch / "routes").senders
+    assert not is_sent(ratings, "user") and not is_sent(ratings, "item")
 
 
 def test_the_bytes_of_a_fit_grow_with_the_ratings_and_not_with_their_square(tmp_path, monkeypatch):
@@ -42,4 +42,4 @@ def test_the_bytes_of_a_fit_grow_with_the_ratings_and_not_with_their_square(tmp_
         fitted(ratings, "als", iterations=1)
         return sum(sizes)
 
-    assert bytes_read(36) < 3 * 1.5 * bytes_read(12)
+    assert bytes_read(42) < 3 * 1.5 * bytes_read(14)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from threadpoolctl import threadpool_limits
 
-from longtail.compute.cluster import Cluster
+from longtail.compute.cluster import Cluster, Job
 from longtail.compute.failures import TaskFailedError
 from longtail.compute.stages import slots_allowed
 from longtail.compute.threads import one_blas_thread, thread_pools
@@ -35,7 +35,7 @@ def test_a_total_counts_each_item_once_while_executors_come_and_go():
     cluster = Elastic()
     for _ in range(3):
         assert sorted(cluster.total("Adding", lambda item: [item], range(100))) == list(range(100))
-    assert cluster.tasks == [40, 32, 70]
+    assert cluster.tasks == [80, 4, 100]
 
 
 @pytest.mark.parametrize(
@@ -124,8 +124,13 @@ def test_independent_jobs_run_side_by_side(spark_tasks, tmp_path):
             time.sleep(0.02)
         return name, len(list(tmp_path.iterdir()))
 
-    jobs = [lambda cluster, name=name: cluster.map("Meeting", meet, [name]) for name in "ab"]
-    assert spark_tasks.each("Meeting", jobs, small=False) == [[("a", 2)], [("b", 2)]]
+    met = []
+    jobs = {
+        name: Job(lambda cluster, name=name: met.extend(cluster.map("Meeting", meet, [name])))
+        for name in "ab"
+    }
+    spark_tasks.side_by_side("Meeting", jobs | {"c": Job(lambda cluster: met.append(len(met)), needs="ab")})
+    assert sorted(met[:2]) == [("a", 2), ("b", 2)] and met[2] == 2
 
 
 def test_a_failed_job_stops_those_beside_it(spark_tasks):
@@ -136,7 +141,6 @@ def test_a_failed_job_stops_those_beside_it(spark_tasks):
     def refuse(_):
         raise InputError("row 3 is bad")
 
+    jobs = {"a": Job(endless), "b": Job(lambda cluster: cluster.map("Reading", refuse, [0]))}
     with pytest.raises(InputError, match="row 3"):
-        spark_tasks.each(
-            "Fitting", [endless, lambda cluster: cluster.map("Reading", refuse, [0])], small=False
-        )
+        spark_tasks.side_by_side("Fitting", jobs | {"c": Job(lambda cluster: 1 / 0, needs="b")})

@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
-from longtail.algorithms.routing import Routes
+from longtail.algorithms import routing
 from longtail.compute.cluster import Cluster, Sums
+from longtail.compute.exchange import Exchange
 from longtail.dataset.ratings import OTHER_SIDE, Block, Ratings, Side
 from longtail.dataset.shards import Shards
 from longtail.lake.arrays import Arrays
@@ -36,15 +37,16 @@ def alternate(
     start: Callable[[Block], tuple[Arrays, Sums]],
     update: Callable[[Turn], tuple[Arrays, Sums]],
     shared: Sequence[str] | None = None,
+    has_narrow_rows: bool = False,
 ) -> list[Sums]:
     """Start the items, make `sweeps` sweeps, and end with a turn of the users.
 
     The other side sees the arrays in `shared`, or else all. Leaves the shards `user` and `item` in `folder`,
     and returns the sums of the items' turns. A turn reads only what earlier turns wrote, so any task can be
-    run again.
+    run again. Narrow rows, such as biases, are sent through relays. A piece of factors is worth a request
+    of its own: at 10 billion ratings it still has about a megabyte.
     """
     scratch = (folder / "sweeps").as_scratch()
-    routes = Routes.plan(cluster, ratings, scratch / "routes")
 
     def scratch_of(side: Side, sweep: int) -> Location:
         return scratch / f"{side}{sweep}"
@@ -53,21 +55,15 @@ def alternate(
         last = sweep == (sweeps if side == "user" else sweeps - 1)
         return ratings.shards(side, folder / side if last else scratch_of(side, sweep))
 
+    def exchange(side: Side, sweep: int) -> Exchange:
+        blocks = len(ratings.blocks)
+        return Exchange(scratch_of(side, sweep) / "sent", blocks, blocks if has_narrow_rows else None)
+
     def store(block: Block, sweep: int, arrays: Arrays) -> None:
         shards(block.side, sweep).write(block.number, **arrays)
-        if block.side in routes.senders and sweep < sweeps:
-            routes.send(
-                block,
-                {name: arrays[name] for name in shared or arrays},
-                scratch_of(block.side, sweep) / "sent",
-            )
-
-    def partners(side: Side, sweep: int, block: Callable[[], Block]) -> Arrays:
-        theirs = OTHER_SIDE[side], sweep - (side == "user")
-        if OTHER_SIDE[side] in routes.senders:
-            return routes.receive(block(), scratch_of(*theirs) / "sent")
-        blocks = shards(*theirs).read_all(shared)
-        return shards(*theirs).picked(blocks, block().partners)
+        if routing.is_sent(ratings, block.side) and sweep < sweeps:
+            sent = {name: arrays[name] for name in shared or arrays}
+            routing.send(block, sent, exchange(block.side, sweep))
 
     def begin(number: int) -> Sums:
         block = ratings.block("item", number)
@@ -75,15 +71,22 @@ def alternate(
         store(block, -1, arrays)
         return sums
 
-    def take_turn(side: Side, sweep: int, sums: dict[Side, Sums], number: int) -> Sums:
+    def take_turn(side: Side, sweep: int, sums: dict[Side, Sums], whole: list[Arrays], number: int) -> Sums:
+        """`whole` keeps the other side's arrays for the further blocks of the same task."""
+        block, theirs = ratings.block(side, number), (OTHER_SIDE[side], sweep - (side == "user"))
+        is_sent, is_first = routing.is_sent(ratings, OTHER_SIDE[side]), (side, sweep) == ("user", 0)
         # On an object store the readings wait for answers, so they overlap.
         with ThreadPoolExecutor(2) as ahead:
-            is_first = (side, sweep) == ("user", 0)
             own = None if is_first else ahead.submit(shards(side, sweep - 1).read, number)
-            block = ahead.submit(ratings.block, side, number)
-            others = partners(side, sweep, block.result)
-        arrays, new_sums = update(Turn(block.result(), sweep, own.result() if own else None, others, sums))
-        store(block.result(), sweep, arrays)
+            partners = ahead.submit(lambda: block.partners)
+            if not (is_sent or whole):
+                whole.extend(shards(*theirs).read_all(shared))
+        if is_sent:
+            others = routing.receive(block, exchange(*theirs))
+        else:
+            others = shards(*theirs).picked(whole, partners.result())
+        arrays, new_sums = update(Turn(block, sweep, own.result() if own else None, others, sums))
+        store(block, sweep, arrays)
         return new_sums
 
     sums: dict[Side, Sums] = {"item": cluster.total(label, begin, ratings.blocks)}
@@ -94,7 +97,9 @@ def alternate(
             side: Side = "item" if turn % 2 else "user"
             sweep = turn // 2
             stage = f"{label}, {side}s of sweep {sweep + 1}"
-            sums[side] = cluster.total(stage, partial(take_turn, side, sweep, dict(sums)), ratings.blocks)
+            if routing.is_sent(ratings, OTHER_SIDE[side]):
+                exchange(OTHER_SIDE[side], sweep - (side == "user")).relay(cluster, stage)
+            sums[side] = cluster.total(stage, partial(take_turn, side, sweep, dict(sums), []), ratings.blocks)
             background.submit(scratch_of(side, sweep - 1).delete)
             if side == "item":
                 history.append(sums[side])

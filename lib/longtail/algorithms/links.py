@@ -18,7 +18,7 @@ def store_summed_rows(
     cluster: Cluster, label: str, part: Callable[[int], Rows], shards: Shards, width: int, count: int
 ) -> None:
     """Store the `count` largest entries of each row of the sum of `part(block)` over all blocks."""
-    exchange = Exchange(shards.folder / "parts", len(shards.blocks))
+    exchange = Exchange(shards.folder / "parts", len(shards.blocks), len(shards.blocks))
 
     def send(block: int) -> None:
         rows = part(block)
@@ -28,7 +28,8 @@ def store_summed_rows(
         parts = [rows_of(piece) for piece in exchange.receive(block)]
         shards.write(block, **_largest_sums(parts, width, count)._asdict())
 
-    cluster.map(label, send, shards.blocks)
+    cluster.map_in_batches(label, send, shards.blocks)
+    exchange.relay(cluster, label)
     cluster.map(label, receive, shards.blocks)
     exchange.delete()
 

@@ -7,10 +7,10 @@ return only small values, so a lost executor loses no state and there is no line
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
 from functools import cache, reduce
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from longtail import progress
 from longtail.compute.failures import keep_traceback
@@ -24,9 +24,9 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# A platform adds executors only while tasks are waiting, so a sum is never packed into fewer tasks than this.
-_PARTIAL_SUMS = 32
-_JOBS_AT_ONCE = 8
+# A platform adds executors only while tasks are waiting, so batches outnumber the slots.
+_BATCHES_PER_SLOT = 2
+_JOBS_AT_ONCE = 32
 
 
 class Sums(dict[str, Any]):
@@ -34,6 +34,13 @@ class Sums(dict[str, Any]):
 
     def __add__(self, other: Sums) -> Sums:
         return Sums({name: value + other[name] for name, value in self.items()})
+
+
+class Job(NamedTuple):
+    """Some work of many stages, and the keys of the jobs that it needs."""
+
+    run: Callable[[Cluster], None]
+    needs: Sequence[Hashable] = ()
 
 
 class Cluster:
@@ -49,22 +56,31 @@ class Cluster:
         with one_blas_thread():
             return [task(item) for item in items]
 
+    def map_in_batches(
+        self, label: str, task: Callable[[Item], Result], items: Iterable[Item]
+    ) -> list[Result]:
+        """Work as `map`, but with several items in one task, which then loads what they share only once."""
+        batches = self.map(label, lambda batch: list(map(task, batch)), self._batches(items))
+        return [result for batch in batches for result in batch]
+
     def total(self, label: str, task: Callable[[Item], Any], items: Iterable[Item]) -> Any:
-        """Return the sum of the tasks' results. Many items share tasks, which bounds the driver's memory."""
+        """Return the sum of the tasks' results. They are batched too, which bounds the driver's memory."""
+        sums = self.map(label, lambda batch: reduce(operator.add, map(task, batch)), self._batches(items))
+        return reduce(operator.add, sums)
+
+    def _batches(self, items: Iterable[Item]) -> list[list[Item]]:
         items = list(items)
-        count = min(len(items), max(self.slots, _PARTIAL_SUMS))
-        groups = [items[start::count] for start in range(count)]
-        partial_sums = self.map(label, lambda group: reduce(operator.add, map(task, group)), groups)
-        return reduce(operator.add, partial_sums)
+        count = min(len(items), _BATCHES_PER_SLOT * self.slots) if len(items) > 1 else len(items)
+        return [items[len(items) * n // count : len(items) * (n + 1) // count] for n in range(count)]
 
-    def each(self, label: str, jobs: Sequence[Callable[[Cluster], Result]], small: bool) -> list[Result]:
-        """Run independent jobs of many stages. A small one gets a single task, as stages would outlast it."""
-        if small:
-            return self.map(label, lambda job: job(Cluster()), jobs)
-        return self._side_by_side(label, jobs)
+    def run_job(self, label: str, job: Callable[[Cluster], Result], small: bool) -> Result:
+        """Run a job of many stages. A small one gets a single task, as stages would outlast it."""
+        return self.map(label, lambda _: job(Cluster()), [0])[0] if small else job(self)
 
-    def _side_by_side(self, label: str, jobs: Sequence[Callable[[Cluster], Result]]) -> list[Result]:
-        return [job(self) for job in jobs]
+    def side_by_side(self, label: str, jobs: Mapping[Hashable, Job]) -> None:
+        """Run each job once those that it needs are done. They must come before it among the jobs."""
+        for job in jobs.values():
+            job.run(self)
 
 
 class SparkCluster(Cluster):
@@ -90,20 +106,20 @@ class SparkCluster(Cluster):
         with progress.activity(label) as report:
             return _run_stage(self._stages(), label, task, items, lambda done: report(done, len(items)))
 
-    def _side_by_side(self, label: str, jobs: Sequence[Callable[[Cluster], Result]]) -> list[Result]:
+    def side_by_side(self, label: str, jobs: Mapping[Hashable, Job]) -> None:
         """Each job starts its stages from a thread of its own, so that a short stage leaves no core idle."""
         if len(jobs) < 2:
-            return super()._side_by_side(label, jobs)
-        shared = _SharedCluster(self._stages())
+            return super().side_by_side(label, jobs)
+        shared, futures = _SharedCluster(self._stages()), dict[Hashable, Future[None]]()
         with progress.activity(label) as report, ThreadPoolExecutor(_JOBS_AT_ONCE) as threads:
-            futures = [threads.submit(shared.run, job) for job in jobs]
+            for key, job in jobs.items():
+                futures[key] = threads.submit(shared.run, job.run, [futures[need] for need in job.needs])
             try:
-                for done, future in enumerate(as_completed(futures), 1):
+                for done, future in enumerate(as_completed(futures.values()), 1):
                     future.result()
                     report(done, len(jobs))
             finally:
                 shared.is_stopped = True
-        return [future.result() for future in futures]
 
 
 class _SharedCluster(Cluster):
@@ -116,9 +132,11 @@ class _SharedCluster(Cluster):
     def slots(self) -> int:
         return self._stages.slots()
 
-    def run(self, job: Callable[[Cluster], Result]) -> Result:
+    def run(self, job: Callable[[Cluster], None], needs: list[Future[None]]) -> None:
+        for need in needs:
+            need.result()
         self._go_on()
-        return job(self)
+        job(self)
 
     def map(self, label: str, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         self._go_on()

@@ -103,7 +103,7 @@ def build_ratings(
         scattered.folder.delete()
         return ratings
 
-    return cluster.each("Building blocks", [build], small=blocks == 1)[0]
+    return cluster.run_job("Building blocks", build, small=blocks == 1)
 
 
 def _read_items(places: list[Location], *columns: str) -> Iterator[Arrays]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from longtail.dataset.stored import Side, StoredRatings
 from longtail.dataset.users import Users
 from longtail.kernels.hashing import hash_ids
 from longtail.kernels.sparse import Rows
+from longtail.lake.arrays import Arrays
 
 OTHER_SIDE: dict[Side, Side] = {"user": "item", "item": "user"}
 EXCLUDED = "excluded"
@@ -31,9 +33,7 @@ class Ratings(StoredRatings):
     """A small handle that travels to tasks. Ratings derived from others keep their item numbers."""
 
     def block(self, side: Side, number: int) -> Block:
-        # Times are half of a user block's file. An item block's other arrays are not worth a request.
-        arrays = self.stored(side).read(number, Rows._fields if side == "user" else None)
-        return Block(self, side, number, rows_of(arrays), arrays.get("partners"))
+        return Block(self, side, number)
 
     def users(self, block: int) -> Users:
         arrays = self.stored("user").read(block)
@@ -58,14 +58,30 @@ class Ratings(StoredRatings):
 
 @dataclass(frozen=True)
 class Block:
-    """The ratings of one block of users or of items, as sparse rows."""
+    """The ratings of one block of users or of items, as sparse rows. They are read when first needed."""
 
     ratings: Ratings
     side: Side
     number: int
-    rows: Rows
-    partners: np.ndarray | None
-    """The users that an item block's indices stand for. A user block's indices are item numbers."""
+
+    @cached_property
+    def arrays(self) -> Arrays:
+        # Times are half of a user block's file. An item block's other arrays are not worth a request.
+        return self.ratings.stored(self.side).read(self.number, Rows._fields if self.side == "user" else None)
+
+    @property
+    def rows(self) -> Rows:
+        return rows_of(self.arrays)
+
+    @property
+    def partners(self) -> np.ndarray | None:
+        """The users that an item block's indices stand for. A user block's indices are item numbers."""
+        return self.arrays.get("partners")
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """The number of each row's ratings, which costs no reading of the rows."""
+        return np.asarray(self.ratings.stored(self.side).read(self.number, ["counts"])["counts"])
 
     @property
     def keys(self) -> np.ndarray:

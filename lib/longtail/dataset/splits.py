@@ -23,6 +23,8 @@ HELD = "held"
 """The layer of held-out ratings, beside the ratings that are left to train on."""
 # With fewer users on both sides of one moment, a comparison of models is mostly noise.
 _ENOUGH_USERS = 500
+# Half of them choose the model, and the other half test it.
+_NEXT_DAY_USERS = 2 * _ENOUGH_USERS
 # With fewer, one moment says nothing about personal lists at all.
 _FEWEST_RETURNING_USERS = 50
 Rule = Callable[[Users], np.ndarray]
@@ -124,7 +126,7 @@ def _settled(
 
         return int(cluster.total("Choosing a split", in_block, ratings.blocks))
 
-    returning = cluster.each("Choosing a split", [count_returning], ratings.small)[0]
+    returning = cluster.run_job("Choosing a split", count_returning, ratings.small)
     method = at_one_moment if returning >= fewest_returning else "user_time"
     return settings.model_copy(update={"method": method})
 
@@ -184,8 +186,17 @@ def sample_users(cluster: Cluster, ratings: Ratings, settings: Split, engine: En
     return derive(cluster, ratings, "sample", make, user_folder=user_folder, item_bounds=tuple(item_bounds))
 
 
-def held_out_count(train: Ratings) -> int:
-    return sum(int(block["indptr"][-1]) for block in train.layer(HELD).read_all(["indptr"]))
+def half_of(keys: np.ndarray) -> np.ndarray:
+    """Return 0 or 1 for each user's hash."""
+    return np.asarray(keys & np.uint64(1), np.int8)
+
+
+def held_out_counts(train: Ratings) -> np.ndarray:
+    """Return how many ratings are held out of each half of the users."""
+    held = train.layer(HELD).read_all(["indptr"])
+    halves = (half_of(train.keys("user", block)) for block in train.blocks)
+    counts = [np.bincount(half, np.diff(rows["indptr"]), 2) for half, rows in zip(halves, held, strict=True)]
+    return np.asarray(np.sum(counts, axis=0), int)
 
 
 def held_out_users(train: Ratings, block: int, settings: Split, share: float) -> tuple[Users, Rows]:
@@ -221,14 +232,14 @@ def _after_recent_midnight(cluster: Cluster, ratings: Ratings, share: float, see
     def latest_visits(block: int) -> np.ndarray:
         users = ratings.users(block)
         starts = users.rows.indptr[:-1][users.rows.lengths > 0]
-        return np.sort(np.maximum.reduceat(users.times, starts))[-_ENOUGH_USERS:]
+        return np.sort(np.maximum.reduceat(users.times, starts))[-_NEXT_DAY_USERS:]
 
     inner = Cluster() if ratings.small else cluster
     visits = np.sort(np.concatenate(inner.map("Finding the last visits", latest_visits, ratings.blocks)))
     within_share = _after_one_moment(inner, ratings, share, seed)
-    if len(visits) < _ENOUGH_USERS:
+    if len(visits) < _NEXT_DAY_USERS:
         return within_share
-    first_day = visits[-_ENOUGH_USERS] // DAY
+    first_day = visits[-_NEXT_DAY_USERS] // DAY
     return lambda users: within_share(users) & (users.times // DAY >= first_day)
 
 

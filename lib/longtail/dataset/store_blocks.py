@@ -53,7 +53,7 @@ def derive(
     if (folder / "ratings.json").is_file():
         return replace(draft, **Ratings.stored_totals(folder))
     store = partial(store_ratings, draft=draft, make=make(draft))
-    return cluster.each("Splitting ratings", [store], draft.small)[0]
+    return cluster.run_job("Splitting ratings", store, draft.small)
 
 
 def _totals(rows: Rows) -> dict[str, np.ndarray]:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import inspect
+import operator
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar, TypedDict
 
@@ -15,7 +16,7 @@ import numpy as np
 from pydantic import JsonValue
 
 from longtail import plugins
-from longtail.compute.cluster import Cluster
+from longtail.compute.cluster import Cluster, Job
 from longtail.dataset.build_blocks import EngineSettings
 from longtail.dataset.nights import PastNight
 from longtail.dataset.ratings import Ratings
@@ -123,6 +124,11 @@ class Fitted(ABC):
     def needs(self, cluster: Cluster) -> Sequence[Fitted]:
         """Return what must be fitted first."""
         return ()
+
+    @property
+    def takes_one_task(self) -> bool:
+        """Return whether all stages of the fit run inside one task, as they do where each has but one."""
+        return self.ratings.small
 
     def fit(self, cluster: Cluster) -> Facts:
         """Store the fit under `folder`. What a model stores per user, its `erase_users` must erase."""
@@ -241,33 +247,37 @@ def fit_models(cluster: Cluster, models: Sequence[Fitted]) -> dict[Location, flo
     Returns the seconds that each took, with those that it needs, by its folder.
     """
     needs: dict[Location, Sequence[Fitted]] = {}
-    waves: dict[Location, tuple[int, Fitted]] = {}
+    jobs: dict[Hashable, Job] = {}
 
-    def wave_of(model: Fitted) -> int:
-        if model.folder not in waves:
-            model.check_data()
-            fitted = model.fitted
-            needs[model.folder] = () if fitted else model.needs(cluster)
-            wave = -1 if fitted else 1 + max(map(wave_of, needs[model.folder]), default=-1)
-            waves[model.folder] = wave, model
-        return waves[model.folder][0]
+    def add(model: Fitted) -> None:
+        if model.folder in needs:
+            return
+        model.check_data()
+        is_fitted = model.fitted
+        needs[model.folder] = () if is_fitted else model.needs(cluster)
+        for need in needs[model.folder]:
+            add(need)
+        if not is_fitted:
+            awaited = [need.folder for need in needs[model.folder] if need.folder in jobs]
+            jobs[model.folder] = Job(partial(_fit, model=model), awaited)
 
-    for wave in range(1 + max(map(wave_of, models), default=-1)):
-        due = [model for number, model in waves.values() if number == wave]
-        for small in (True, False):
-            jobs = [lambda inner, m=model: _fit(inner, m) for model in due if model.ratings.small == small]
-            cluster.each("Fitting models", jobs, small)
+    for model in models:
+        add(model)
+    cluster.side_by_side("Fitting models", jobs)
 
-    def with_needs(model: Fitted) -> set[Location]:
-        return {model.folder}.union(*map(with_needs, needs[model.folder]))
+    def with_needs(model: Fitted) -> dict[Location, Fitted]:
+        return reduce(operator.or_, map(with_needs, needs[model.folder]), {model.folder: model})
 
-    return {model.folder: sum(waves[f][1].facts["seconds"] for f in with_needs(model)) for model in models}
+    return {model.folder: sum(m.facts["seconds"] for m in with_needs(model).values()) for model in models}
 
 
 def _fit(cluster: Cluster, model: Fitted) -> None:
-    began = time.perf_counter()
-    facts = model.fit(cluster)
-    (model.folder / "model.json").write_json({**facts, "seconds": time.perf_counter() - began})
+    def timed(cluster: Cluster) -> None:
+        began = time.perf_counter()
+        facts = model.fit(cluster)
+        (model.folder / "model.json").write_json({**facts, "seconds": time.perf_counter() - began})
+
+    cluster.run_job(f"Fitting {model.path}", timed, model.takes_one_task)
 
 
 def clipped(model: Model, predictions: np.ndarray) -> np.ndarray:

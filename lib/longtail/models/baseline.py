@@ -48,6 +48,7 @@ class Baseline(OrderedModel):
             self.settings.iterations,
             self._start,
             self._update,
+            has_narrow_rows=True,
         )
         curve = [float(np.sqrt(sums["squares"] / max(self.ratings.count, 1))) for sums in history]
         return {"curve": curve, "curve_name": "training RMSE"}

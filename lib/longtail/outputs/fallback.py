@@ -47,7 +47,7 @@ class Fallback:
 
 
 def store_fallback(cluster: Cluster, ratings: Ratings, seed: int, min_users: int) -> None:
-    cluster.each("Counting recent events", [partial(_store, ratings, seed, min_users)], ratings.small)
+    cluster.run_job("Counting recent events", partial(_store, ratings, seed, min_users), ratings.small)
 
 
 def _store(ratings: Ratings, seed: int, min_users: int, cluster: Cluster) -> None:

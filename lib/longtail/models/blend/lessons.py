@@ -62,6 +62,7 @@ class Lessons(Fitted):
     """This stores the examples of the latest nights. They name no user and no item."""
 
     path = "blend/lessons"
+    takes_one_task = False
 
     def __init__(self, ratings: Ratings, plan: Plan, settings: BlendSettings) -> None:
         super().__init__(ratings, plan)
@@ -103,7 +104,8 @@ class Lessons(Fitted):
             return self._store([*latest, *earlier.examples().items()], earlier.summary["maturing"], now)
         first, nights = self._first_stages(cluster), list(enumerate(self._cut_times(cluster)[1:]))
         assert first.maturing
-        parts = cluster.map("Judging past nights", partial(self._of_past_night, first), nights[::-1])
+        judge = partial(self._of_past_night, first)
+        parts = cluster.map_in_batches("Judging past nights", judge, nights[::-1])
         return self._store(parts, first.maturing, now)
 
     def examples(self) -> dict[int, Examples]:

@@ -60,12 +60,12 @@ class FactorModel(Model):
 
     def random_start(self, block: Block, spread: float) -> Arrays:
         """Draw factors from each row's id, so that blocks do not matter. Rows without ratings get none."""
-        rank = self.settings.rank
-        factors = aligned(block.rows.height, padded(rank))
+        rank, lengths = self.settings.rank, block.lengths
+        factors = aligned(len(lengths), padded(rank))
         factors[:, :rank] = spread * normal_rows(
             block.keys, rank, 2 * self.plan.seed + (block.side == "user")
         )
-        factors[block.rows.lengths == 0] = 0
+        factors[lengths == 0] = 0
         return {"factors": factors, "biases": np.zeros(len(factors), np.float32)}
 
     @property

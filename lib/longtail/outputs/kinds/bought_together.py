@@ -64,7 +64,7 @@ class BoughtTogether(ShapedKind):
             context.config.rules.min_users,
         )
         job = partial(_store, ratings, self.cut(context), min_users, context.now, folder)
-        context.cluster.each("Reading orders", [job], ratings.small)
+        context.cluster.run_job("Reading orders", job, ratings.small)
 
 
 def _store(ratings: Ratings, cut: Cut, min_users: int, now: int, folder: Location, cluster: Cluster) -> None:
