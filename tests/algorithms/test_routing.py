@@ -27,6 +27,24 @@ def test_sent_rows_give_the_same_fit_as_one_block(tmp_path, name):
     assert not (model.folder / "sweeps").exists()
 
 
+@pytest.mark.parametrize("name", ["als", "ials"])
+def test_a_bestseller_is_fitted_to_a_sample_of_its_users_however_they_are_sent(tmp_path, monkeypatch, name):
+    frame = frame_of(planted(1500, 12, 0.3))
+    exact = predictions(fitted(build(tmp_path, frame), name))
+    monkeypatch.setattr("longtail.dataset.ratings.MAX_USERS", 300)
+    monkeypatch.setattr("longtail.algorithms.routing._COST_OF_SENDING", 0)
+    one, many = build(tmp_path, frame), build(tmp_path, frame, 3)
+    sample = one.block("item", 0).sample()
+    assert (abs(sample.rows.lengths - 300) < 50).all()
+    assert_allclose(sample.scales * sample.rows.lengths, one.item_counts, rtol=1e-5)
+    assert sum(len(many.block("user", n).sample().rows.values) for n in many.blocks) == len(
+        sample.rows.values
+    )
+    sampled = predictions(fitted(one, name))
+    assert_allclose(predictions(fitted(many, name)), sampled, atol=2e-3)
+    assert 0 < np.std(sampled - exact) < 0.3 * np.std(exact)
+
+
 def test_rows_that_most_blocks_need_are_read_whole(tmp_path):
     ratings = build(tmp_path, frame_of(planted()), 7)
     assert not is_sent(ratings, "user") and not is_sent(ratings, "item")

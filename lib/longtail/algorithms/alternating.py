@@ -38,13 +38,15 @@ def alternate(
     update: Callable[[Turn], tuple[Arrays, Sums]],
     shared: Sequence[str] | None = None,
     has_narrow_rows: bool = False,
+    samples: bool = False,
 ) -> list[Sums]:
     """Start the items, make `sweeps` sweeps, and end with a turn of the users.
 
     The other side sees the arrays in `shared`, or else all. Leaves the shards `user` and `item` in `folder`,
     and returns the sums of the items' turns. A turn reads only what earlier turns wrote, so any task can be
     run again. Narrow rows, such as biases, are sent through relays. A piece of factors is worth a request
-    of its own: at 10 billion ratings it still has about a megabyte.
+    of its own: at 10 billion ratings it still has about a megabyte. With `samples`, items take their turn on
+    `Block.sample`, which bounds their work and what is sent to them.
     """
     scratch = (folder / "sweeps").as_scratch()
 
@@ -63,7 +65,11 @@ def alternate(
         shards(block.side, sweep).write(block.number, **arrays)
         if routing.is_sent(ratings, block.side) and sweep < sweeps:
             sent = {name: arrays[name] for name in shared or arrays}
-            routing.send(block, sent, exchange(block.side, sweep))
+            routing.send(
+                block.sample() if samples and block.side == "user" else block,
+                sent,
+                exchange(block.side, sweep),
+            )
 
     def begin(number: int) -> Sums:
         block = ratings.block("item", number)
@@ -85,7 +91,8 @@ def alternate(
             others = routing.receive(block, exchange(*theirs))
         else:
             others = shards(*theirs).picked(whole, partners.result())
-        arrays, new_sums = update(Turn(block, sweep, own.result() if own else None, others, sums))
+        fitted = block.sample() if samples and side == "item" else block
+        arrays, new_sums = update(Turn(fitted, sweep, own.result() if own else None, others, sums))
         store(block, sweep, arrays)
         return new_sums
 

@@ -21,6 +21,12 @@ EXCLUDED = "excluded"
 """The layer of per-user exclusions."""
 SEEN = "seen"
 """The layer of pairs that were disliked, or seen but not rated. They are never served."""
+MAX_USERS = 20_000
+"""The factors and neighbours of an item with more users are estimated from a sample of this many.
+
+On 10M generated ratings, a sample of 4,000 cost `sparse_ease` 3% of its NDCG. For `ials`, one of 2,000 cost
+1.1%, and one of 8,000 cost 0.1%.
+"""
 
 
 def blocks_of_keys(keys: np.ndarray, blocks: int) -> np.ndarray:
@@ -91,5 +97,39 @@ class Block:
     def levels(self) -> Rows:
         return self.rows.with_values(self.ratings.feedback.level(self.rows.values))
 
+    def sample(self) -> Block:
+        """Return this block with only the ratings that their items are fitted to.
+
+        Users lie in hash order, so the first tenth of them holds a fair tenth of any item's ratings.
+        """
+        ratings, rows = self.ratings, self.rows
+        counts = ratings.item_counts if self.side == "user" else rows.lengths
+        if counts.max(initial=0) <= MAX_USERS:
+            return self
+        stops = ratings.user_count * MAX_USERS // np.maximum(counts, 1).astype(np.int64)
+        if self.side == "user":
+            is_kept = rows.owners() + ratings.user_bounds[self.number] < stops[rows.indices]
+        else:
+            is_kept = self.with_global_indices(rows).indices < rows.spread(stops)
+        return _Sample(ratings, self.side, self.number, self.arrays | rows.where(is_kept)._asdict())
+
+    @property
+    def scales(self) -> np.ndarray:
+        """Each of a row's ratings here stands for this many."""
+        return np.ones(self.rows.height, np.float32)
+
     def with_global_indices(self, rows: Rows) -> Rows:
         return rows if self.partners is None else rows._replace(indices=self.partners[rows.indices])
+
+
+@dataclass(frozen=True)
+class _Sample(Block):
+    kept: Arrays
+
+    @cached_property
+    def arrays(self) -> Arrays:
+        return self.kept
+
+    @property
+    def scales(self) -> np.ndarray:
+        return np.asarray(self.lengths / np.maximum(self.rows.lengths, 1), np.float32)

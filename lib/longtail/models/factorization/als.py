@@ -48,6 +48,7 @@ class Als(FactorModel):
             self.sweeps(self.settings.iterations),
             lambda block: (self.warm_start(block, 0.1), Sums()),
             self._update,
+            samples=True,
         )
         curve = [float(self.unit * np.sqrt(sums["squares"] / max(self.ratings.count, 1))) for sums in history]
         return {
@@ -59,13 +60,14 @@ class Als(FactorModel):
 
     def _update(self, turn: Turn) -> tuple[Arrays, Sums]:
         rows, partners, settings = turn.block.rows, turn.partners["factors"], self.settings
+        scales = turn.block.scales
         factors, biases = writable(turn.own, rows.height, partners.shape[1])
         squares = solve_rows(
-            rows.with_values(np.ones(len(rows.values), np.float32)),
+            rows.with_values(rows.spread(scales)),
             self.standardized(turn.block) - turn.partners["biases"][rows.indices],
             partners,
             partners[:0],
-            (settings.regularization * rows.lengths**0.25).astype(np.float32),
+            (settings.regularization * (scales * rows.lengths) ** 0.25).astype(np.float32),
             settings.bias_regularization,
             settings.solver_steps,
             factors,

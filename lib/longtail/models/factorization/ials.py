@@ -55,6 +55,7 @@ class ImplicitAls(FactorModel):
             self.sweeps(self.settings.iterations),
             self._start,
             partial(self._update, self._mean_likes),
+            samples=True,
         )
         curve = [float(sums["loss"] / max(self.ratings.likes, 1)) for sums in history]
         return {
@@ -108,6 +109,8 @@ class ImplicitAls(FactorModel):
     def _update(self, mean_likes: dict[Side, float], turn: Turn) -> tuple[Arrays, Sums]:
         block, settings, theirs = turn.block, self.settings, turn.sums[OTHER_SIDE[turn.block.side]]
         weights = self._weights(block.rows)
+        if block.side == "item":
+            weights = weights.with_values(weights.values * weights.spread(block.scales))
         partners, shared = (
             turn.partners["factors"],
             (settings.unobserved_weight * theirs["gram"]).astype(np.float32),

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from longtail.algorithms.neighbors import Search
-from longtail.dataset.ratings import Ratings
+from longtail.dataset.ratings import MAX_USERS, Ratings
 from longtail.kernels.similarity import Measure
 from longtail.models.base import Facts, SettingValues
 from longtail.settings import Section
@@ -17,8 +17,6 @@ from longtail.settings import Section
 if TYPE_CHECKING:
     from optuna import Trial
 
-# On 10M generated ratings, a sample of 4,000 cost `sparse_ease` 3% of its NDCG.
-MAX_USERS = 20_000
 _STORED_NEIGHBORS = 100_000_000
 _FEWEST_STORED = 100
 

@@ -10,12 +10,12 @@ from pydantic import Field
 from longtail.algorithms.links import store_summed_rows
 from longtail.algorithms.neighbors import Matrix, Search, find_neighbors
 from longtail.compute.cluster import Cluster
+from longtail.dataset.ratings import MAX_USERS
 from longtail.dataset.shards import Shards
 from longtail.kernels.links import regress_on_neighbors
 from longtail.kernels.sparse import Rows
 from longtail.models.base import Facts, SettingValues
 from longtail.models.neighbors.base import LinkModel
-from longtail.models.neighbors.settings import MAX_USERS
 from longtail.settings import Section
 
 if TYPE_CHECKING:
