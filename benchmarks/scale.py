@@ -1,4 +1,7 @@
-"""Default nights on large generated data: time, peak memory and bytes read and written, step by step."""
+"""Default nights on large generated data: time, peak memory and bytes read and written, step by step.
+
+With `--cores`, the first night is cut up as for that many cores, and its tasks are laid out on them.
+"""
 
 import argparse
 import json
@@ -25,6 +28,7 @@ from benchmarks.cache import OUT
 from benchmarks.counting_daemon import LOG_VARIABLE
 from benchmarks.generate import SHAPES, generated, run_flags, write
 from benchmarks.isolation import kill_tree
+from benchmarks.projection import Trace
 from benchmarks.shops import DAY, Shop
 from longtail.lake.runs import Lake
 from longtail.outputs.lookup import Lookup
@@ -35,7 +39,7 @@ FURTHER_LIST = "--set=lists.sale.where=item.item_id::INT % 5 = 0"
 COUNTING = "--set=spark.conf.spark.python.daemon.module=benchmarks.counting_daemon"
 ROOT = Path(__file__).parent.parent
 CAP = 16 << 30
-GIGABYTE = 1 << 30
+GIGABYTE = 10**9
 
 
 def _sample(driver: psutil.Process, written: dict[int, int]) -> dict[str, int]:
@@ -64,23 +68,23 @@ def head_recall(lake: Path, users: int = 2000) -> float:
     return float((whole[:, :, None] == bounded[:, None, :]).any(axis=2)[whole >= 0].mean())
 
 
-def measure(lake: Path, *arguments: object) -> dict[str, Any]:
-    command = [Path(sys.executable).with_name("longtail"), "run", *map(str, arguments), "--out", lake]
-    reads = lake.with_name("reads.log")
+def measure(lake: Path, *arguments: object, cores: int = 0) -> dict[str, Any]:
+    reads, trace = lake.with_name("reads.log"), lake.with_name("trace.json")
+    command = [sys.executable, "-m", "benchmarks.metered", cores, trace, "run", *arguments, "--out", lake]
     reads.write_text("")
     variables = os.environ | {
         LOG_VARIABLE: str(reads),
         "PYTHONPATH": os.pathsep.join(map(str, (ROOT, ROOT / "lib"))),
     }
     began, done, written = time.perf_counter(), [], {}
-    run = subprocess.Popen([*command, COUNTING], stderr=subprocess.PIPE, text=True, env=variables)
+    run = subprocess.Popen([*map(str, command), COUNTING], stderr=subprocess.PIPE, text=True, env=variables)
 
     def follow() -> None:
         for line in run.stderr:
             print(line, end="", file=sys.stderr, flush=True)
             if step := re.search(r"(\w+): (done|reused from \S+) in ", line):
-                read = sum(map(int, reads.read_text().split()))
-                done.append((step[1], sum(written.values()), read))
+                read = np.array(reads.read_text().split(), int).reshape(-1, 2).sum(axis=0)
+                done.append((step[1], np.array([sum(written.values()), *read]) / GIGABYTE))
 
     threading.Thread(target=follow, daemon=True).start()
     peaks: dict[int, dict[str, int]] = defaultdict(lambda: defaultdict(int))
@@ -101,11 +105,12 @@ def measure(lake: Path, *arguments: object) -> dict[str, Any]:
     steps = {
         step: {
             "seconds": json.loads((folder / "steps" / f"{step}.json").read_text())["seconds"],
-            "written": (total - (done[n - 1][1] if n else 0)) / GIGABYTE,
-            "read": (read - (done[n - 1][2] if n else 0)) / GIGABYTE,
         }
+        | dict(
+            zip(("written", "read", "read without cache"), total - (done[n - 1][1] if n else 0), strict=True)
+        )
         | {role: size / GIGABYTE for role, size in peaks[n].items()}
-        for n, (step, total, read) in enumerate(done)
+        for n, (step, total) in enumerate(done)
     }
     return {
         "seconds": seconds,
@@ -118,7 +123,7 @@ def measure(lake: Path, *arguments: object) -> dict[str, Any]:
         },
         "lake": sum(file.stat().st_size for file in lake.rglob("*")) / GIGABYTE,
         "steps": steps,
-    }
+    } | (Trace.load(trace).projection(cores) if cores else {})
 
 
 def work_of(shape: str) -> dict[str, float]:
@@ -145,11 +150,13 @@ def main() -> None:
     parser.add_argument("shapes", nargs="+", choices=SHAPES)
     parser.add_argument("--nights", nargs="+", choices=NIGHTS, default=NIGHTS[:2])
     parser.add_argument("--further-list", action="store_true", help="Add a list for a fifth of the items.")
+    parser.add_argument("--lake", type=Path, help="Keep the lake here, to go on with it later.")
+    parser.add_argument("--cores", type=int, default=0, help="Project the first night onto this many cores.")
     arguments, today = parser.parse_args(), date.today()
     for shape in arguments.shapes:
         (history, tonight), results = two_nights(shape), {}
         with tempfile.TemporaryDirectory() as folder:
-            lake, blocked = Path(folder) / "lake", Path(folder) / "blocked.txt"
+            lake, blocked = arguments.lake or Path(folder) / "lake", Path(folder) / "blocked.txt"
             blocked.write_text("1\n2\n3\n")
             rule = f"--set=rules.blocked={blocked}"
             commands = {
@@ -158,7 +165,8 @@ def main() -> None:
                 "rules": [rule],
             }
             for night in arguments.nights:
-                results[night] = measure(lake, *commands[night], *[FURTHER_LIST] * arguments.further_list)
+                flags = [*commands[night], *[FURTHER_LIST] * arguments.further_list]
+                results[night] = measure(lake, *flags, cores=arguments.cores * (night == "first"))
                 print(shape, night, json.dumps(results[night], default=str), flush=True)
             results |= {"head_recall": head_recall(lake), "work": work_of(shape)}
         (OUT / f"scale-{shape}.json").write_text(json.dumps(results, indent=1))
