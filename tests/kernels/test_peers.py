@@ -7,14 +7,20 @@ from longtail.kernels.peers import peer_votes
 from longtail.kernels.sparse import Rows
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_peer_votes_equal_two_dense_products_without_the_user(seed):
+def twofold(tables):
+    rows = Rows.from_scipy(sparse.csr_array(tables[0]))
+    return rows._replace(values=np.ascontiguousarray(tables[:, rows.owners(), rows.indices].T, np.float32))
+
+
+@pytest.mark.parametrize("own_items", [0.05, 0.6])
+@pytest.mark.parametrize("seed", range(3))
+def test_peer_votes_equal_two_dense_products_without_the_user(seed, own_items):
     random = np.random.default_rng(seed)
-    history, holders = (random.random(shape) * (random.random(shape) < 0.3) for shape in ((8, 12), (12, 9)))
-    votes, selves = random.random(holders.shape) * (holders > 0), random.integers(-1, 9, 8)
-    lists = random.integers(-1, 12, (8, 5)).astype(np.int32)
-    rows = [Rows.from_scipy(sparse.csr_array(matrix)) for matrix in (history, holders, votes)]
-    sums, overall = peer_votes(*rows[:2], rows[2].values, votes.sum(axis=0, dtype=np.float32), selves, lists)
-    expected = (history @ holders * (np.arange(9) != selves[:, None])) @ votes.T
-    assert_allclose(sums, np.take_along_axis(expected, lists, 1) * (lists >= 0), atol=1e-5)
-    assert_allclose(overall, expected.sum(axis=1), atol=1e-5)
+    history = random.random((2, 8, 30)) * (random.random((8, 30)) < own_items)
+    holders, votes = random.random((2, 2, 30, 40)) * (random.random((30, 40)) < 0.1)
+    selves, lists = random.integers(-1, 40, 8), random.integers(-1, 30, (8, 20)).astype(np.int32)
+    rows = map(twofold, (history, holders, votes, votes.swapaxes(1, 2)))
+    sums, overall = peer_votes(*rows, votes.sum(axis=1, dtype=np.float32).T, selves, lists)
+    expected = (history @ holders * (np.arange(40) != selves[:, None])) @ votes.swapaxes(1, 2)
+    assert_allclose(sums, np.take_along_axis(expected, lists[None], 2) * (lists >= 0), atol=1e-5)
+    assert_allclose(overall, expected.sum(axis=2), atol=1e-5)

@@ -4,7 +4,10 @@ from hypothesis import given
 from numpy.testing import assert_allclose, assert_array_equal
 
 from longtail.kernels import top_n
-from longtail.kernels.picking import largest_terms, pick_lists
+from longtail.kernels.listed import link_terms, link_terms_backwards, listed_dots
+from longtail.kernels.picking import largest_terms, last_few, pick_lists
+from longtail.kernels.sorting import places_from_end
+from longtail.kernels.sparse import Rows
 from tests.kernels.dense import best, holey, rows_of, seeds, zeroed
 
 
@@ -35,7 +38,7 @@ def test_sparse_products(seed):
     listed = np.take_along_axis(sums, items, 1) * (items >= 0)
     assert_array_equal(scores[items >= 0], listed[items >= 0])
 
-    totals, strongest = top_n.link_terms(rows_of(history), rows_of(weights), width, items, False)
+    totals, strongest = link_terms(rows_of(history), rows_of(weights), width, items, False)
     assert_allclose(totals, listed)
     largest = (zeroed(history)[:, :, None] * zeroed(weights)).max(axis=1, initial=0)
     assert_allclose(strongest, np.take_along_axis(largest, items, 1) * (items >= 0))
@@ -43,8 +46,50 @@ def test_sparse_products(seed):
         history[user, source] * zeroed(weights)[source, items[user]] * (items[user] >= 0)
         for user, source in np.argwhere(history > 0)
     ]
-    by_entry = top_n.link_terms(rows_of(history), rows_of(weights), width, items, True)[0]
+    by_entry = link_terms(rows_of(history), rows_of(weights), width, items, True)[0]
     assert_allclose(by_entry, np.reshape(terms, (-1, 5)))
+    backwards = rows_of(history), rows_of(weights.T), len(weights), items
+    assert_array_equal(link_terms_backwards(*backwards, False), (totals, strongest))
+    assert_array_equal(link_terms_backwards(*backwards, True)[0], by_entry)
+
+
+@pytest.mark.parametrize(("links", "share_allowed"), [(0.002, 1), (0.3, 0.9), (0.3, 0.1)])
+def test_top_sums_over_a_wide_catalogue(links, share_allowed):
+    random = np.random.default_rng(0)
+    history = np.where(random.random((40, 9)) < 0.5, 1.0, np.nan)
+    weights = np.where(random.random((9, 1001)) < links, random.integers(-9, 9, (9, 1001)), np.nan)
+    allowed, sums = random.random(1001) < share_allowed, zeroed(history) @ zeroed(weights)
+    items = top_n.top_sums(rows_of(history), rows_of(weights), allowed, Rows.empty(40), 60)[0]
+    assert_array_equal(items, best(np.where((sums != 0) & allowed, sums, np.nan), 60))
+
+
+def test_top_products_skip_only_rows_that_are_too_short_to_matter():
+    random = np.random.default_rng(0)
+    users = random.integers(-3, 4, (300, 16)).astype(np.float32)
+    table = (random.integers(-3, 4, (2000, 16)) * 0.5 ** random.integers(0, 7, (2000, 1))).astype(np.float32)
+    for offsets in (np.zeros(2000), 40.0 * (random.random(2000) < 0.002)):
+        items = top_n.top_products(
+            users, table, *top_n.pad_columns(np.arange(2000), offsets), Rows.empty(300), 5
+        )
+        assert_array_equal(items[0], best(users @ table.T + offsets, 5))
+
+
+def test_listed_dots():
+    random = np.random.default_rng(0)
+    tastes, table = random.random((3, 4, 32), np.float32), random.random((9, 32), np.float32)
+    lists = random.integers(-1, 9, (4, 6), np.int32)
+    expected = np.einsum("tuw,upw->tup", tastes, table[lists]) * (lists >= 0)
+    assert_allclose(listed_dots(tastes, table, lists, (0, 0)), expected, rtol=1e-5)
+
+
+@given(seeds)
+def test_the_last_few_are_those_of_a_full_sort(seed):
+    random = np.random.default_rng(seed)
+    indptr, count = rows_of(holey(random)).indptr, int(random.integers(1, 6))
+    times, ties = random.integers(0, 4, indptr[-1]), random.random(indptr[-1])
+    assert_array_equal(
+        last_few(indptr, times, ties, count), places_from_end(indptr, times, ties).clip(max=count)
+    )
 
 
 @given(seeds)

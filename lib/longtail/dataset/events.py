@@ -42,7 +42,7 @@ class Events(NamedTuple):
 
     def take(self, rows: np.ndarray) -> Events:
         """Return the events of these rows. Row -1 has none."""
-        lengths = np.append(np.diff(self.indptr), 0)[rows]
+        lengths = (self.indptr[rows + 1] - self.indptr[rows]) * (rows >= 0)
         return self._at(pointers(lengths), self.rows.entries(rows))
 
     def where(self, keep: np.ndarray) -> Events:

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from longtail.dataset.events import Events
+from longtail.dataset.shards import Shards, rows_of
 from longtail.dataset.stored import StoredRatings
 from longtail.kernels.hashing import pair_uniforms
 from longtail.kernels.sorting import places_from_end
 from longtail.kernels.sparse import Rows
+from longtail.lake.arrays import Arrays
 
 TIE_SEED = 1 << 40
 USER_FEATURES = "user_features"
+Stored = TypeVar("Stored")
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,27 @@ class Users:
     """The events of users who are not in the block, such as a new visitor."""
     given_features: Rows | None = None
     """The features of such users."""
+    _files: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
+    """What was read of the block. All who are taken from these users share it."""
+
+    @classmethod
+    def nobody(cls, ratings: StoredRatings) -> Users:
+        """Return one user of whom nothing is known."""
+        rows, times = Rows.empty(1), np.empty(0, np.int64)
+        return cls(ratings, 0, np.array([-1]), rows, times, Events.one_per_pair(rows, times), rows)
+
+    def _once(self, key: Hashable, read: Callable[[int], Stored]) -> Stored:
+        if key not in self._files:
+            self._files[key] = read(self.block)
+        return cast(Stored, self._files[key])
+
+    def block_of(self, shards: Shards) -> Arrays:
+        """Return their block's arrays, which are read once for all its batches."""
+        return self._once(shards, shards.read)
+
+    def rows_in(self, shards: Shards) -> Rows:
+        """Return each user's sparse row of these shards."""
+        return rows_of(self.block_of(shards)).take(self.places)
 
     def __len__(self) -> int:
         return len(self.places)
@@ -47,6 +72,7 @@ class Users:
             self.times[self.rows.entries(rows)],
             None if self.given_events is None else self.given_events.take(rows),
             None if self.given_features is None else self.given_features.take(rows),
+            self._files,
         )
 
     def batches(self, most_users: int, most_ratings: int) -> Iterator[tuple[np.ndarray, Users]]:
@@ -60,9 +86,9 @@ class Users:
             yield rows, self.take(rows)
             start += len(rows)
 
-    @property
+    @cached_property
     def keys(self) -> np.ndarray:
-        return pick(self.ratings.keys("user", self.block), self.places)
+        return pick(self._once("keys", partial(self.ratings.keys, "user")), self.places)
 
     @property
     def levels(self) -> Rows:
@@ -72,14 +98,14 @@ class Users:
     def strengths(self) -> np.ndarray:
         return self.ratings.feedback.strength(self.rows.values)
 
-    @property
+    @cached_property
     def events_by_item(self) -> Events:
         """Each user's events, by item and then by time. A star rating is one event."""
         if self.given_events is not None:
             return self.given_events
         if self.ratings.feedback.explicit or not self.ratings.event_names:
             return Events.one_per_pair(self.rows, self.times)
-        return self.ratings.events(self.block).take(self.places)
+        return self._once("events", self.ratings.events).take(self.places)
 
     @cached_property
     def events(self) -> Events:
@@ -94,7 +120,7 @@ class Users:
         if not self.ratings.user_feature_count:
             return Rows.empty(len(self))
         stored = self.ratings.shards("user", self.ratings.user_folder / USER_FEATURES)
-        return stored.rows(self.block).take(self.places)
+        return self.rows_in(stored)
 
     def with_events(self, events: Events) -> Users:
         """Return these users with an entry for each event, so that a rule for ratings can pick events."""

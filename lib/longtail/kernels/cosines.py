@@ -42,7 +42,7 @@ class SearchTable:
             batch = queries.between(first, min(first + size, queries.height))
             products = _dense_part(batch, self.is_full) @ self.dense.T
             _add_products(batch, self.by_column, products)
-            scan_scores(products, self.offsets, self.items, banned, first, heaps)
+            scan_scores(products, self.offsets, self.items, banned, first + np.arange(batch.height), heaps)
         items, products = ranked(heaps)
         return np.where(products > 0, items, -1), np.where(products > 0, products, np.float32(-np.inf))
 

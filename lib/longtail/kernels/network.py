@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from longtail.kernels.choice import softmax_terms
+from longtail.kernels.compiled import kernel
+from longtail.kernels.vectors import LANE, add_scaled, load, positive_part, store, zero
 
 _UNITS = 32
 _BATCH, _STEPS, _MOST_EPOCHS = 64, 1500, 12
 _LEARNING_RATE = 0.015
 # The fewer the users, the more the weights decay, or the network would learn them by heart.
 _DECAY_TIMES_USERS, _DECAYS = 1000, (0.2, 1.5)
-_ROWS_AT_ONCE = 2048
 
 
 class Layers(NamedTuple):
@@ -24,12 +25,11 @@ class Layers(NamedTuple):
     output: np.ndarray
 
     def scores(self, features: np.ndarray) -> np.ndarray:
-        """Return a score for each row of `features`, a few rows at a time so that they stay in the cache."""
-        scores = features @ self.direct
-        for first in range(0, len(features), _ROWS_AT_ONCE):
-            rows = slice(first, first + _ROWS_AT_ONCE)
-            scores[rows] += self._activations(features[rows]) @ self.output
-        return np.asarray(scores)
+        """Return a score for each row of `features`. It is fastest if each column is contiguous."""
+        spare = (0, -len(self.biases) % 4)
+        hidden, (biases, output) = np.pad(self.hidden, ((0, 0), spare)), np.pad(self[2:], ((0, 0), spare))
+        arrays = features.T, self.direct, hidden, biases, output
+        return np.asarray(_forward(*(array.astype(np.float32, copy=False) for array in arrays)))
 
     def _activations(self, features: np.ndarray) -> np.ndarray:
         units = features @ self.hidden
@@ -53,6 +53,36 @@ class Layers(NamedTuple):
         return Layers(
             errors @ flat, (flat.T @ through) * self.output, through.sum(axis=0) * self.output, errors @ units
         )
+
+
+@kernel
+def _forward(
+    columns: np.ndarray, direct: np.ndarray, hidden: np.ndarray, biases: np.ndarray, output: np.ndarray
+) -> np.ndarray:
+    """A few rows and four units go together, so that no activation leaves the processor's registers."""
+    lanes, (features, rows) = (0, 0), columns.shape
+    width = len(lanes) * LANE
+    scores = np.empty(rows + width, np.float32)
+    tile, ones = np.zeros((features, width), np.float32), np.ones(width, np.float32)
+    for number in range(-(-rows // width)):
+        first, total = np.uint64(number * width), zero(lanes)
+        for feature in range(features):
+            for row in range(np.uint64(min(width, rows - number * width))):
+                tile[feature, row] = columns[feature, first + row]
+        for feature in range(features):
+            total = add_scaled(total, direct[feature], load(tile, feature, lanes))
+        for unit in range(0, len(biases), 4):
+            a = b = c = d = zero(lanes)
+            weights = hidden[:, unit:]
+            for feature in range(np.uint64(features)):
+                values = load(tile, feature, lanes)
+                a, b = add_scaled(a, weights[feature, 0], values), add_scaled(b, weights[feature, 1], values)
+                c, d = add_scaled(c, weights[feature, 2], values), add_scaled(d, weights[feature, 3], values)
+            for offset, sums in enumerate((a, b, c, d)):
+                active = positive_part(add_scaled(sums, biases[unit + offset], load(ones, 0, lanes)))
+                total = add_scaled(total, output[unit + offset], active)
+        store(scores, number, total)
+    return scores[:rows]
 
 
 def fit_network(features: np.ndarray, offered: np.ndarray, chosen: np.ndarray, seed: int) -> Layers:

@@ -1,4 +1,4 @@
-"""These kernels choose a list from ranked candidates, and the reasons for it."""
+"""These kernels pick a few of many: a list from ranked candidates, its reasons, and the latest likes."""
 
 import numpy as np
 
@@ -77,3 +77,19 @@ def largest_terms(liked: Rows, terms: np.ndarray, count: int) -> np.ndarray:
                 if place < count:
                     sizes[user, column, place], items[user, column, place] = term, liked.indices[entry]
     return items
+
+
+@kernel
+def last_few(indptr: np.ndarray, times: np.ndarray, ties: np.ndarray, count: int) -> np.ndarray:
+    """Return what `places_from_end` does, but at most `count`, which spares sorting the rest of a row."""
+    places, latest = np.full(len(times), count, np.int32), np.empty(count + 1, np.int64)
+    for row in range(len(indptr) - 1):
+        kept = 0
+        for entry in range(indptr[row], indptr[row + 1]):
+            place = kept
+            while place and (times[entry], ties[entry]) > (times[latest[place - 1]], ties[latest[place - 1]]):
+                latest[place], place = latest[place - 1], place - 1
+            latest[place], kept = entry, min(kept + 1, count)
+        for place in range(kept):
+            places[latest[place]] = place
+    return places

@@ -2,13 +2,20 @@
 
 import numpy as np
 
-from longtail.kernels.best import entry_score, key_of, new_heaps, offer, ranked
+from longtail.kernels.best import decode, entry_score, key_of, new_heaps, offer, ranked
 from longtail.kernels.compiled import helper, kernel
 from longtail.kernels.sparse import Rows
 from longtail.kernels.vectors import LANE, add_scaled, load, lowest_bit, reaching
 
 # One tile of scores stays in the second-level cache between the product and the scan.
 TILE_USERS, TILE_ITEMS = 256, 512
+# A rounded dot product may exceed the product of the two lengths by this factor.
+_ROUNDING = 1.001
+_LEAST_POSITIVE = np.finfo(np.float32).smallest_subnormal
+# Looking at this many sums in a row costs as much as noting one that was touched.
+_SUMS_PER_NOTE = 16
+# Dropping a link ahead costs as much as following it this many times.
+_STEPS_PER_DROP = 4
 Ranked = tuple[np.ndarray, np.ndarray]
 """These are items and scores of shape (users, n), best first. A short row ends in item -1."""
 
@@ -28,15 +35,20 @@ def is_banned(banned: Rows, user: int, item: int) -> bool:
 
 @kernel(writes=("heaps",))
 def scan_scores(
-    scores: np.ndarray, offsets: np.ndarray, items: np.ndarray, banned: Rows, first: int, heaps: np.ndarray
+    scores: np.ndarray,
+    offsets: np.ndarray,
+    items: np.ndarray,
+    banned: Rows,
+    users: np.ndarray,
+    heaps: np.ndarray,
 ) -> None:
-    """Offer `scores + offsets` to the heaps of users `first` onwards. The width is a multiple of LANE.
+    """Offer `scores + offsets` to the heaps of `users`, a row each. The width is a multiple of LANE.
 
     Only finite sums count, so an offset of -inf hides an item. Banned rows are sorted.
     """
     lane, chunks = (0,), scores.shape[1] // LANE
     for row in range(len(scores)):
-        user = first + row
+        user = users[row]
         bar = entry_score(heaps, user)
         for chunk in range(chunks):
             sums = add_scaled(load(scores, row * chunks + chunk, lane), 1, load(offsets, chunk, lane))
@@ -62,29 +74,51 @@ def pad_columns(items: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.
 def top_products(
     users: np.ndarray, table: np.ndarray, items: np.ndarray, offsets: np.ndarray, banned: Rows, n: int
 ) -> Ranked:
-    """Return the top n of `users @ table.T + offsets`. Row c of `table` is item `items[c]`, as padded."""
-    heaps = new_heaps(len(users), n)
-    memory = np.empty(TILE_USERS * TILE_ITEMS, np.float32)
-    for first in range(0, len(users), TILE_USERS):
-        batch = users[first : first + TILE_USERS]
-        for start in range(0, len(items), TILE_ITEMS):
-            tile = slice(start, min(start + TILE_ITEMS, len(items)))
-            scores = memory[: len(batch) * (tile.stop - start)].reshape(len(batch), -1)
-            np.matmul(batch, table[tile].T, out=scores)
-            scan_scores(scores, offsets[tile], items[tile], banned, first, heaps)
+    """Return the top n of `users @ table.T + offsets`. Row c of `table` is item `items[c]`, as padded.
+
+    The longest rows go first. A user is done once the rest are too short to reach their n-th best score.
+    """
+    lengths = np.linalg.norm(table, axis=1)
+    order = np.argsort(-lengths, kind="stable")
+    highest_offsets = np.fmax.accumulate(offsets[order][::-1])[::-1]
+    reaches, searching = _ROUNDING * np.linalg.norm(users, axis=1), np.arange(len(users))
+    heaps, memory = new_heaps(len(users), n), np.empty(TILE_USERS * TILE_ITEMS, np.float32)
+    for start in range(0, len(items), TILE_ITEMS):
+        bounds = reaches[searching] * lengths[order[start]] + highest_offsets[start]
+        searching = searching[~(bounds < decode(heaps[searching, 0])[1])]
+        if not len(searching):
+            break
+        tile = order[start : start + TILE_ITEMS]
+        columns, tile_offsets, tile_items = table[tile].T, offsets[tile], items[tile]
+        for first in range(0, len(searching), TILE_USERS):
+            batch = searching[first : first + TILE_USERS]
+            scores = memory[: len(batch) * len(tile)].reshape(len(batch), -1)
+            np.matmul(users[batch], columns, out=scores)
+            scan_scores(scores, tile_offsets, tile_items, banned, batch, heaps)
     return ranked(heaps)
 
 
 def top_sums(history: Rows, weights: Rows, allowed: np.ndarray, banned: Rows, n: int) -> Ranked:
     """Return the top n of the sparse product `history @ weights`, among the items where it is not 0."""
+    if (hidden := np.count_nonzero(~allowed)) and history.height > 1:
+        wasted = links_followed(history, weights) * hidden / len(allowed)
+        if wasted > _STEPS_PER_DROP * len(weights.indices):
+            weights = weights.where(allowed[weights.indices])
     heaps = new_heaps(history.height, n)
     _scan_sums(history, weights, allowed, banned, heaps)
     return ranked(heaps)
 
 
+def links_followed(history: Rows, weights: Rows) -> int:
+    """Return the number of terms in `history @ weights`."""
+    sources = history.indices[history.values != 0]
+    return int((weights.indptr[1:][sources] - weights.indptr[sources]).sum())
+
+
 @kernel(writes=("heaps",))
 def _scan_sums(history: Rows, weights: Rows, allowed: np.ndarray, banned: Rows, heaps: np.ndarray) -> None:
-    sums = np.zeros(len(allowed), np.float32)
+    lane, chunks = (0,), -(-len(allowed) // LANE)
+    sums = np.zeros(chunks * LANE, np.float32)
     met_by = np.full(len(allowed), -1, np.int32)
     touched = np.empty(len(allowed) + 1, np.int32)
     for user in range(len(heaps)):
@@ -95,7 +129,7 @@ def _scan_sums(history: Rows, weights: Rows, allowed: np.ndarray, banned: Rows, 
                 continue
             start, stop = np.uint64(weights.indptr[source]), np.uint64(weights.indptr[source + 1])
             # A light user notes what they touch. Once that costs more than looking at all, they stop.
-            work += weights.indptr[source + 1] - weights.indptr[source]
+            work += _SUMS_PER_NOTE * (weights.indptr[source + 1] - weights.indptr[source])
             if work < len(allowed):
                 for link in range(start, stop):
                     touched[count] = weights.indices[link]
@@ -106,51 +140,30 @@ def _scan_sums(history: Rows, weights: Rows, allowed: np.ndarray, banned: Rows, 
         for entry in range(banned.indptr[user], banned.indptr[user + 1]):
             sums[banned.indices[entry]] = 0
         bar = np.float32(-np.inf)
-        for place in range(count if work < len(allowed) else len(allowed)):
-            item = touched[place] if work < len(allowed) else place
-            total, sums[item] = sums[item], 0
-            if (total >= bar) & (total != 0) and allowed[item] and abs(total) < np.inf:
-                offer(heaps, user, key_of(total, item), None, 0)
-                bar = entry_score(heaps, user)
+        if work < len(allowed):
+            for item in touched[:count]:
+                bar, sums[item] = _offer_sum(heaps, user, item, sums[item], allowed, bar), 0
+            continue
+        for chunk in range(chunks):
+            some = load(sums, chunk, lane)
+            is_nonzero = reaching(some, _LEAST_POSITIVE) | ~reaching(some, np.float32(0))
+            contenders = reaching(some, bar) & is_nonzero
+            while contenders:
+                found = chunk * LANE + lowest_bit(contenders)
+                contenders &= contenders - 1
+                bar = _offer_sum(heaps, user, found, sums[found], allowed, bar)
+        sums[:] = 0
 
 
-@kernel
-def link_terms(
-    history: Rows, weights: Rows, width: int, lists: np.ndarray, by_entry: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return `history @ weights` at each user's listed items, and the largest single term of each such sum.
-
-    The sums have one row per user, or stay apart in one row per entry of the history.
-    """
-    sums = np.zeros((len(history.indices) if by_entry else len(lists), lists.shape[1]), np.float32)
-    largest = np.zeros(lists.shape, np.float32)
-    # One place more than there are items: item -1, the end of a short list, lands there.
-    column_of = np.full(width + 1, -1, np.int32)
-    longest = 0
-    for source in range(len(weights.indptr) - 1):
-        longest = max(longest, weights.indptr[source + 1] - weights.indptr[source])
-    met = np.empty(longest + 1, np.uint64)
-    for user in range(len(lists)):
-        for column in range(lists.shape[1]):
-            column_of[lists[user, column]] = column
-        for entry in range(history.indptr[user], history.indptr[user + 1]):
-            source, strength = history.indices[entry], history.values[entry]
-            if strength == 0:
-                continue
-            # Without a branch: whether a link is listed cannot be predicted.
-            count = np.uint64(0)
-            for link in range(np.uint64(weights.indptr[source]), np.uint64(weights.indptr[source + 1])):
-                met[count] = link
-                count += np.uint64(column_of[np.uint32(weights.indices[link])] >= 0)
-            row = entry if by_entry else user
-            for place in range(count):
-                column = column_of[np.uint32(weights.indices[met[place]])]
-                term = strength * weights.values[met[place]]
-                sums[row, column] += term
-                largest[user, column] = max(largest[user, column], term)
-        for column in range(lists.shape[1]):
-            column_of[lists[user, column]] = -1
-    return sums, largest
+@helper
+def _offer_sum(
+    heaps: np.ndarray, user: int, item: int, total: float, allowed: np.ndarray, bar: float
+) -> float:
+    """Return the score that the next item has to reach."""
+    if (total >= bar) & (total != 0) and allowed[item] and abs(total) < np.inf:
+        offer(heaps, user, key_of(total, item), None, 0)
+        return entry_score(heaps, user)  # type: ignore[no-any-return]
+    return bar
 
 
 @kernel

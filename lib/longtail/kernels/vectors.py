@@ -134,6 +134,17 @@ def add_scaled(typing: Any, base: Any, scale: Any, other: Any) -> Any:
 
 
 @intrinsic
+def positive_part(typing: Any, vector: Any) -> Any:
+    """Return the vector with 0 for each negative element."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        zeros = values[0].type(None)
+        return builder.select(builder.fcmp_ordered("<", values[0], zeros), zeros, values[0])
+
+    return vector(vector), generate
+
+
+@intrinsic
 def reaching(typing: Any, vector: Any, threshold: Any) -> Any:
     """Return one bit for each element that is at least `threshold`."""
 

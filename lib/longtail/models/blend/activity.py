@@ -127,9 +127,9 @@ class Activity(Model):
         return events.sums(starts), numbers[events.spread(events.indptr[1:] - 1)] - numbers
 
     def _habits(self, users: Users) -> Rows:
-        return users.rows.with_values(
-            self.pair_totals(users, 1 / (1 + self.gaps_since(users.events.times) / 2))
-        )
+        events = users.events_by_item
+        weights = 1 / (1 + self.gaps_since(events.times) / 2)
+        return users.rows.with_values(np.add.reduceat(weights, events.pair_starts()[:-1]))
 
     def top(self, users: Users, allowed: np.ndarray, banned: Rows, n: int) -> Ranked:
         return top_sums(Rows.one_each(np.arange(len(users))), self._habits(users), allowed, banned, n)

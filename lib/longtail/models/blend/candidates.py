@@ -21,11 +21,13 @@ class Candidates:
     """For each generator, this has the size of each user's good scores, of shape (users, 1)."""
 
     def batches(self, most_users: int, most_ratings: int) -> Iterator[tuple[np.ndarray, "Candidates"]]:
-        for rows, users in self.users.batches(most_users, most_ratings):
-            yield (
-                rows,
-                Candidates(users, self.items[rows], {name: s[rows] for name, s in self.scales.items()}),
-            )
+        """Users with about as many candidates go together, so that little of a table is padding."""
+        counts = (self.items >= 0).sum(axis=1)
+        order = np.argsort(counts, kind="stable")
+        for positions, users in self.users.take(order).batches(most_users, most_ratings):
+            rows = order[positions]
+            items = self.items[rows, : counts[rows].max(initial=1)]
+            yield rows, Candidates(users, items, {name: scale[rows] for name, scale in self.scales.items()})
 
     def take(self, rows: np.ndarray) -> "Candidates":
         scales = {name: scale[rows] for name, scale in self.scales.items()}

@@ -9,9 +9,10 @@ import numpy as np
 
 from longtail.compute.cluster import Cluster
 from longtail.kernels.hashing import normal_rows
-from longtail.kernels.least_squares import pair_dots
+from longtail.kernels.listed import listed_dots
 from longtail.kernels.sparse import Rows
 from longtail.kernels.subspace import leading_subspace, nearest_dots, times_dense
+from longtail.kernels.vectors import lanes_of
 from longtail.lake.arrays import Arrays, read_arrays, write_arrays
 from longtail.models.base import Facts, Fitted
 from longtail.models.neighbors.base import LinkModel
@@ -58,9 +59,9 @@ class Embedding(Fitted):
         return history.where((history.indices >= 0) & (history.values > 0))
 
     def _dots(self, tastes: np.ndarray, lists: np.ndarray) -> np.ndarray:
-        owners = np.repeat(np.arange(len(lists), dtype=np.int32), lists.shape[1])
-        dots = pair_dots(tastes, self._stored["vectors"], owners, self._rows[lists.ravel()])
-        return np.asarray(dots.reshape(lists.shape))
+        """`tastes` has the shape (tastes, users, width), and the result (tastes, users, places)."""
+        vectors = self._stored["vectors"]
+        return np.asarray(listed_dots(tastes, vectors, self._rows[lists], lanes_of(vectors)))
 
 
 class LinkEmbedding(Embedding):
@@ -96,10 +97,10 @@ class LinkEmbedding(Embedding):
         vectors = leading_subspace(two_lazy_steps, self._start(items, 128), 6)
         return {"vectors": vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-20)}
 
-    def closeness(self, history: Rows, lists: np.ndarray) -> np.ndarray:
-        """Return the weighted mean cosine between each user's history and each of their listed items."""
-        totals = np.maximum(history.sums(), 1e-9).astype(np.float32)
-        return self._dots(self._sums(history) / totals[:, None], lists)
+    def closeness(self, histories: Sequence[Rows], lists: np.ndarray) -> np.ndarray:
+        """Return for each history the weighted mean cosine between a user's row and their listed items."""
+        means = [self._sums(rows) / np.maximum(rows.sums(), 1e-9)[:, None] for rows in histories]
+        return self._dots(np.stack(means, dtype=np.float32), lists)
 
     def nearest(self, history: Rows, lists: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each listed item's largest cosine with the user's items, and the mean eighth power."""
@@ -138,7 +139,9 @@ class LowPass(Embedding):
         roots = liked.with_values(self._per_item("counts", liked.indices) ** 0.5)
         own = (tastes * self._sums(roots)).sum(axis=1) / np.maximum(liked.lengths, 1)
         scales = np.maximum(own, 1e-4).astype(np.float32)[:, None]
-        return np.asarray(self._dots(tastes, lists) * self._per_item("counts", lists) ** 0.5 / scales)
+        return np.asarray(
+            self._dots(tastes[None], lists)[0] * self._per_item("counts", lists) ** 0.5 / scales
+        )
 
     def audience(self, lists: np.ndarray) -> np.ndarray:
         """Return the mean logarithm of the number of likes of each listed item's users."""

@@ -172,7 +172,7 @@ class Blend(Model):
         return facts
 
     def _store_forecast(self) -> None:
-        nobody, is_rated = self.ratings.users(0).take(np.array([-1])), self.ratings.popularity > 0
+        nobody, is_rated = Users.nobody(self.ratings), self.ratings.popularity > 0
         count = _FORECAST_DEPTH * self.settings.candidates
         found = generate(self._stages.generators, nobody, is_rated, nobody.rows, count, for_everyone=True)
         items, scores = found.items[0], self._ranked(nobody, self._table(found))[0]
@@ -211,6 +211,8 @@ class Blend(Model):
 
     def _ranked(self, users: Users, table: np.ndarray) -> np.ndarray:
         rows = table.reshape(len(table), table.shape[1] * table.shape[2]).T
+        if len(self._scorers) == 1:
+            return self._scorers[0](rows).reshape(table.shape[1:])
         scores = np.stack([score(rows).reshape(table.shape[1:]) for score in self._scorers])
         return np.asarray(scores[fold_of(users.keys) % len(scores), np.arange(len(users))])
 
@@ -218,15 +220,18 @@ class Blend(Model):
         found = generate(self._stages.generators, users, allowed, banned, max(self.settings.candidates, n), n)
         items, scores = np.full((len(users), n), -1, np.int32), np.full((len(users), n), -np.inf, np.float32)
         kept = np.zeros((len(self._feature_names), len(users), min(n, _KEPT_PLACES)), np.float32)
+        is_first = id(users) not in self._worked_out
         for rows, batch in found.batches(*_BATCH):
             table = self._table(batch)
             ranked = np.where(batch.items >= 0, self._ranked(batch.users, table), np.float32(-np.inf))
             # Items come in falling order, so a stable sort of the reverse puts the lower of equals first.
             order = ranked.shape[1] - 1 - np.argsort(-ranked[:, ::-1], axis=1, kind="stable")[:, :n]
-            best, first = (np.arange(len(rows))[:, None], order), order[:, :_KEPT_PLACES]
-            items[rows, : order.shape[1]], scores[rows, : order.shape[1]] = batch.items[best], ranked[best]
-            kept[:, rows, : first.shape[1]] = table[:, best[0], first]
-        if id(users) not in self._worked_out:
+            cells, width = order + ranked.shape[1] * np.arange(len(rows))[:, None], order.shape[1]
+            items[rows, :width], scores[rows, :width] = batch.items.take(cells), ranked.take(cells)
+            if is_first:
+                by_cell = table.reshape(len(table), ranked.size)
+                kept[:, rows, : min(width, _KEPT_PLACES)] = by_cell.take(cells[:, :_KEPT_PLACES], axis=1)
+        if is_first:
             weakref.finalize(users, self._worked_out.pop, id(users))
             self._worked_out[id(users)] = _WorkedOut(items[:, :_KEPT_PLACES].copy(), found.scales, kept)
         return items, scores
@@ -237,13 +242,14 @@ class Blend(Model):
             found = generate(self._stages.generators, users, self.ratings.catalogue, users.rows, 0)
             return self._table(replace(found, items=lists))
         items, scales, kept = self._worked_out[id(users)]
-        found = Candidates(users, items, scales)
-        matches = lists[:, :, None] == found.items[:, None, :]
-        table = kept[:, np.arange(len(users))[:, None], matches.argmax(axis=2)]
-        others = np.flatnonzero(((lists >= 0) & ~matches.any(axis=2)).any(axis=1))
-        if len(others):
-            table[:, others] = self._table(replace(found, items=lists).take(others))
-        return np.ascontiguousarray(table)
+        matches = lists[:, :, None] == items[:, None, :]
+        cells = matches.argmax(axis=2) + items.shape[1] * np.arange(len(users))[:, None]
+        table = kept.reshape(len(kept), items.size).take(cells, axis=1)
+        is_missing = (lists >= 0) & ~matches.any(axis=2)
+        if len(others := np.flatnonzero(is_missing.any(axis=1))):
+            missing = Candidates(users, np.where(is_missing, lists, np.int32(-1)), scales).take(others)
+            table[:, others] = np.where(is_missing[others], self._table(missing), table[:, others])
+        return np.asarray(table)
 
     def score(self, users: Users, lists: np.ndarray) -> np.ndarray:
         return self._ranked(users, self._table_of(users, lists))

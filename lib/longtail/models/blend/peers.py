@@ -11,7 +11,7 @@ from longtail.dataset.stored import StoredRatings
 from longtail.dataset.timeline import days_until
 from longtail.dataset.users import Users
 from longtail.kernels.peers import peer_votes
-from longtail.kernels.sparse import Rows, pointers
+from longtail.kernels.sparse import Rows, group, pointers
 from longtail.models.blend.shape import is_small
 from longtail.times import DAY
 
@@ -85,35 +85,47 @@ class Panel:
 class Peers:
     """This measures how much more an item's latest users are like a user than users at large are."""
 
-    def __init__(self, panel: Panel, horizon: Horizon) -> None:
-        self._panel, self._horizon = panel, horizon
+    def __init__(self, panel: Panel, horizons: tuple[Horizon, Horizon]) -> None:
+        self._panel, self._horizons = panel, horizons
         (indptr, latest), rows = panel.holders, np.searchsorted(panel.numbers, panel.peers)
-        lasting, votes = panel.faded(120), panel.faded(horizon.votes)
+        lasting, peers = panel.faded(120), rows[latest].astype(np.int32)
         # A bestseller says little about a user, and a peer who takes everything is like nobody in particular.
         self._rarity = (panel.by_item(lasting) + 3) ** -0.5
-        focus = 1 / (np.bincount(rows, lasting) + 1)[rows][latest]
-        likeness = (panel.faded(horizon.likeness)[latest] * focus).astype(np.float32)
-        self._holders = Rows(indptr, rows[latest].astype(np.int32), likeness)
-        self._votes = votes[latest].astype(np.float32)
-        self._totals = np.bincount(rows[latest], self._votes, len(panel.numbers)).astype(np.float32)
-        self._shares = self._holders.sums(self._votes) / max(float(self._votes.sum()), 1e-30)
-        self.evidence = self._holders.sums(votes[latest])
-        """Each item's lift rests on this many votes."""
-        popularity = panel.by_item(votes)
-        self.popularity = popularity / max(popularity.max(initial=0), 1e-30)
-        """Each item has this share of the most popular item's votes."""
+        focus = 1 / (np.bincount(rows, lasting) + 1)[peers]
+        likeness = [panel.faded(horizon.likeness)[latest] * focus for horizon in horizons]
+        votes = [panel.faded(horizon.votes) for horizon in horizons]
+        self._holders = Rows(indptr, peers, np.stack(likeness, axis=1, dtype=np.float32))
+        self._votes = Rows(indptr, peers, np.stack(votes, axis=1, dtype=np.float32)[latest])
+        starts, order = group(peers, len(panel.numbers))
+        self._votes_by_peer = Rows(starts, self._votes.owners()[order], self._votes.values[order])
+        self._totals = self._votes_by_peer.sums().astype(np.float32)
+        self.evidence = self._votes.sums().T.astype(np.float32, order="C")
+        """For each horizon, each item's lift rests on this many votes."""
+        self._shares = self.evidence / np.maximum(self.evidence.sum(axis=1, keepdims=True), 1e-30)
+        popularity = np.stack([panel.by_item(faded) for faded in votes])
+        most = np.maximum(popularity.max(axis=1, keepdims=True, initial=0), 1e-30)
+        self.popularity = (popularity / most).astype(np.float32)
+        """For each horizon, each item has this share of the most popular item's votes."""
 
     def lifts(self, users: Users, lists: np.ndarray) -> np.ndarray:
-        """Return each item's share of the peers' votes over its share of all votes, or 1 if unknown."""
-        strengths = like_strengths(users.ratings, users.rows)
-        weights = strengths * fade(_days_before_latest(users), self._horizon.own)
-        history = users.rows.with_values(weights * self._rarity[users.rows.indices]).where(weights > 0.01)
+        """Return each item's share of the peers' votes over its share of all votes, or 1 if unknown.
+
+        The shape is (horizons, users, places).
+        """
+        rows, ages = users.rows, _days_before_latest(users)
+        strengths = like_strengths(users.ratings, rows)
+        weights = np.stack([strengths * fade(ages, horizon.own) for horizon in self._horizons], axis=1)
+        weights = (weights * (weights > 0.01) * self._rarity[rows.indices, None]).astype(np.float32)
+        counts = weights[:, 0] + weights[:, 1] > 0
+        history = rows.where(counts)._replace(values=weights.compress(counts, axis=0))
         numbers = np.where(users.places >= 0, users.places + users.ratings.user_bounds[users.block], -1)
         selves = np.searchsorted(self._panel.numbers, numbers)
         selves = np.where(np.append(self._panel.numbers, -2)[selves] == numbers, selves, -1)
-        sums, overall = peer_votes(history, self._holders, self._votes, self._totals, selves, lists)
-        expected = overall[:, None] * self._shares[lists]
-        return np.divide(sums, expected, out=np.ones(lists.shape), where=expected > 1e-30)
+        sums, overall = peer_votes(
+            history, self._holders, self._votes, self._votes_by_peer, self._totals, selves, lists
+        )
+        expected = overall[:, :, None] * self._shares.take(lists, axis=1)
+        return np.divide(sums, expected, out=np.ones_like(sums), where=expected > 1e-30)
 
 
 def like_strengths(ratings: StoredRatings, rows: Rows) -> np.ndarray:

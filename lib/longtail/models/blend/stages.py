@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from longtail.dataset.ratings import Ratings
+from longtail.dataset.users import Users
 from longtail.models.base import Fitted, Plan
 from longtail.models.blend.candidates import Candidates, generate
 from longtail.models.blend.features.base import Columns, FeatureGroup
@@ -110,7 +111,7 @@ class Stages:
     @cached_property
     def _for_nobody(self) -> Candidates:
         """Return candidates that cost nothing to describe, and so tell the names of the features."""
-        nobody = self.ratings.users(0).take(np.array([-1]))
+        nobody = Users.nobody(self.ratings)
         return generate(self.generators, nobody, self.ratings.catalogue, nobody.rows, 0)
 
     @cached_property

@@ -105,7 +105,7 @@ class FactorModel(Model):
         return self.shards("item").gather("biases")
 
     def _of_users(self, users: Users) -> tuple[np.ndarray, np.ndarray]:
-        stored = self.shards("user").read(users.block)
+        stored = users.block_of(self.shards("user"))
         factors, biases = pick(stored["factors"], users.places), pick(stored["biases"], users.places)
         is_visitor = (users.places < 0) | (users.given_events is not None)
         for row in np.flatnonzero(is_visitor & (users.rows.lengths > 0)).tolist():

@@ -5,12 +5,16 @@ from functools import cached_property
 import numpy as np
 
 from longtail.dataset.shards import Shards
-from longtail.dataset.users import Users
+from longtail.dataset.users import TIE_SEED, Users
+from longtail.kernels.listed import link_terms, link_terms_backwards
+from longtail.kernels.picking import last_few
 from longtail.kernels.sparse import Rows
-from longtail.kernels.top_n import Ranked, link_terms, top_sums
+from longtail.kernels.top_n import Ranked, links_followed, top_sums
 from longtail.models.base import Model
 
 _FAINTEST = 0.01
+# The links are transposed only to save following this many, which a lookup of a few users never does.
+_WORTH_TRANSPOSING = 500_000
 
 
 class LinkModel(Model):
@@ -39,12 +43,27 @@ class LinkModel(Model):
 
     def score_and_strongest(self, users: Users, lists: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the scores, and the largest part of each that one like brings."""
-        return link_terms(self.history(users), self.links, self.ratings.item_count, lists, False)
+        return self._terms(users, lists, by_entry=False)
 
     def reasons(self, users: Users, lists: np.ndarray) -> np.ndarray | None:
-        return np.asarray(
-            link_terms(self.history(users), self.links, self.ratings.item_count, lists, True)[0]
-        )
+        return self._terms(users, lists, by_entry=True)[0]
+
+    def _terms(self, users: Users, lists: np.ndarray, by_entry: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Follow the links from whichever end has fewer. Both ways give the same sums."""
+        history, links = self.history(users), self.links
+        spare = links_followed(history, links) - _WORTH_TRANSPOSING
+        if spare > 0 and spare > self._links_into[lists].sum():
+            return link_terms_backwards(history, self._incoming, links.height, lists, by_entry)
+        return link_terms(history, links, self.ratings.item_count, lists, by_entry)
+
+    @cached_property
+    def _links_into(self) -> np.ndarray:
+        """Return the number of links into each item, and then 0 for item -1."""
+        return np.bincount(self.links.indices, minlength=self.ratings.item_count + 1)
+
+    @cached_property
+    def _incoming(self) -> Rows:
+        return self.links.transposed(self.ratings.item_count)
 
     def related(self, items: np.ndarray, allowed: np.ndarray, n: int) -> Ranked:
         itself = Rows.one_each(items)
@@ -64,8 +83,10 @@ def like_ages(users: Users) -> np.ndarray:
 
 def latest(users: Users, decay: float) -> Rows:
     """Return `users.liked` with the weights 1, `decay`, `decay`^2 and so on from the last like back."""
-    weights = np.float32(decay) ** np.arange(users.liked.lengths.max(initial=0), dtype=np.float32)
-    return users.liked.with_values(np.where(weights < _FAINTEST, 0, weights)[like_ages(users)])
+    weights = np.float32(decay) ** np.arange(users.liked.lengths.max(initial=1), dtype=np.float32)
+    weights, is_liked = weights[weights >= _FAINTEST], users.strengths > 0
+    ages = last_few(users.liked.indptr, users.times[is_liked], users.draws(TIE_SEED)[is_liked], len(weights))
+    return users.liked.with_values(np.append(weights, np.float32(0))[ages])
 
 
 def faded(users: Users, half_life: float) -> Rows:

@@ -10,8 +10,9 @@ from longtail.algorithms.neighbors import Matrix, Search, find_neighbors, neighb
 from longtail.compute.cluster import Cluster
 from longtail.dataset.shards import Shards
 from longtail.dataset.users import Users
+from longtail.kernels.listed import link_terms
 from longtail.kernels.sparse import Rows
-from longtail.kernels.top_n import Ranked, link_terms, top_sums
+from longtail.kernels.top_n import Ranked, top_sums
 from longtail.kernels.voting import shared_votes, vote
 from longtail.models.base import Model, SettingValues
 from longtail.models.baseline import Baseline

@@ -17,7 +17,7 @@ from longtail.models.blend.visits import Visits
 
 # Each share is shrunk towards that of all items, as if it rested on this many more cases.
 _PRIOR_CASES = 5
-_HORIZONS = {"lasting": Horizon(120, 120, 90), "latest": Horizon(5, 20, 7)}
+_LASTING, _LATEST = Horizon(120, 120, 90), Horizon(5, 20, 7)
 _NEVER_SEEN_DAYS = 999
 
 
@@ -80,11 +80,11 @@ class Calendar(TimedGroup):
         )  # type: ignore[return-value]
 
     def columns(self, candidates: Candidates) -> Columns:
-        users, items = candidates.users, candidates.items
-        found = {name: values[items] for name, values in self._by_item.items()}
+        users, items = candidates.users, candidates.items.astype(np.intp)
+        found = {name: values.take(items) for name, values in self._by_item.items()}
         away = np.where(users.rows.lengths > 0, self.days_since(latest_times(users)), _NEVER_SEEN_DAYS)
-        visits, age = Visits(users), self.pulse.counts["age"][items]
-        for_popular, for_old = self._tastes(visits)
+        visits, age, away = Visits(users), self.pulse.counts["age"].take(items), away.astype(np.float32)
+        for_popular, for_old = (taste.astype(np.float32) for taste in self._tastes(visits))
         by_user = {
             "has events": users.rows.lengths > 0,
             "time away": np.log(away + 0.25),
@@ -99,7 +99,7 @@ class Calendar(TimedGroup):
             **{name: values[:, None] for name, values in by_user.items()},
             "appeared while away": age < away[:, None],
             "share of its life missed": np.log((np.minimum(away[:, None], age) + 0.25) / (age + 0.25)),
-            "as popular as liked": for_popular[:, None] * (self._log_users[items] - self._usual[0]),
+            "as popular as liked": for_popular[:, None] * (self._log_users.take(items) - self._usual[0]),
             "as old as liked": for_old[:, None] * (found["age"] - self._usual[1]),
         }
 
@@ -116,14 +116,17 @@ class PeerVotes(TimedGroup):
     """This tells how much users with a like history have gone for an item, lately and over months."""
 
     @cached_property
-    def _peers(self) -> dict[str, Peers]:
-        panel = Panel.until(self.pulse.ratings, self.pulse.now)
-        return {name: Peers(panel, horizon) for name, horizon in _HORIZONS.items()}
+    def _peers(self) -> Peers:
+        return Peers(Panel.until(self.pulse.ratings, self.pulse.now), (_LASTING, _LATEST))
 
     def columns(self, candidates: Candidates) -> Columns:
-        found, items = Columns(), candidates.items
-        for name, peers in self._peers.items():
-            lifts, evidence = peers.lifts(candidates.users, items), peers.evidence[items]
-            found[f"lift among {name} peers"] = np.log((lifts * evidence + 3) / (evidence + 3))
-            found[f"votes of {name} peers"] = bent(lifts * np.sqrt(peers.popularity[items]))
+        found, peers, items = Columns(), self._peers, candidates.items
+        lifts, evidence = peers.lifts(candidates.users, items), peers.evidence.take(items, axis=1)
+        shrunk = np.log((lifts * evidence + 3) / (evidence + 3))
+        votes = bent(lifts * np.sqrt(peers.popularity.take(items, axis=1)))
+        for horizon, name in enumerate(("lasting", "latest")):
+            found[f"lift among {name} peers"], found[f"votes of {name} peers"] = (
+                shrunk[horizon],
+                votes[horizon],
+            )
         return found

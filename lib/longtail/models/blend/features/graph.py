@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from longtail.kernels.listed import link_terms
 from longtail.kernels.sparse import Rows
-from longtail.kernels.top_n import link_terms
 from longtail.models.base import Fitted
 from longtail.models.blend.candidates import Candidates
 from longtail.models.blend.embedding import LinkEmbedding, LowPass
@@ -46,9 +46,11 @@ class Closeness(FeatureGroup):
         if self.ratings.has_time:
             histories |= {"latest likes": latest(users, 0.6), "last like": latest(users, 0)}
         found = {
-            f"closeness to {part} by {name}": embedding.closeness(history, candidates.items)
+            f"closeness to {part} by {name}": cosines
             for name, embedding in self._embeddings.items()
-            for part, history in histories.items()
+            for part, cosines in zip(
+                histories, embedding.closeness(list(histories.values()), candidates.items), strict=True
+            )
         }
         if self._for_each_like:
             # A mean misses an item that is close to just one of a user's several interests.
