@@ -10,7 +10,7 @@ from longtail.outputs.refilter import refilter
 from longtail.outputs.rules import GivenRules
 from longtail.outputs.settings import RulesSettings
 from tests.outputs.example_shop import night, open_shop
-from tests.pipeline.shop import grouped, write_csv
+from tests.pipeline.shop import grouped, write_csv, write_items
 
 
 def test_stored_lists_lose_what_is_forbidden_today_and_nothing_else(shop):
@@ -27,7 +27,7 @@ def test_stored_lists_lose_what_is_forbidden_today_and_nothing_else(shop):
     catalog = pa.table({"item_id": list(items), "stock": [str(int(item != sold_out)) for item in items]})
     rules = RulesSettings(blocked="blocked.txt", exclusions="excluded.csv", available_column="stock")
 
-    dropped = refilter(Cluster(), run, run, list(before), GivenRules.read(rules, catalog))
+    dropped = refilter(Cluster(), run, run, list(before), GivenRules.read(rules, catalog), {})
 
     for output, old in before.items():
         kept = [
@@ -43,3 +43,15 @@ def test_stored_lists_lose_what_is_forbidden_today_and_nothing_else(shop):
         dropped -= len(old) - len(new)
     reasons = {item for row in shop.lake.rows("recommendations") for item in row["because"]}
     assert dropped == 0 and sold_out in reasons and blocked not in reasons
+
+
+def test_a_damaged_run_still_applies_conditions_or_says_that_it_cannot(shop):
+    shop.run("--items items.csv --set 'lists.home.where=item.available'")
+    first, second = (row["item_id"] for row in shop.lake.rows("lists/home")[:2])
+    (shop.lake.live / "state/models/ials/item/0.arrow").write_bytes(b"")
+    write_items("items.csv", unavailable=[first])
+    shop("withdraw")
+    assert first not in {row["item_id"] for row in shop.lake.rows("lists/home")}
+    (shop.lake.live / "state/users/0.arrow").write_bytes(b"")
+    write_items("items.csv", unavailable=[first, second])
+    assert "lists.home.where was not applied" in shop("withdraw", 3).err

@@ -163,3 +163,9 @@ def test_new_items_do_not_take_the_place_of_a_pin(shop):
     write_items("items.csv", [(f"i{80 + n}", f"New {n}", GENRES[n % 4]) for n in range(8)])
     shop.run("--items items.csv --set serve.new_items=0.5 --set lists.top.n=2 --set lists.top.pin=i80,i81")
     assert set(map(tuple, lists_of(shop, "top").values())) == {("i80", "i81")}
+
+
+def test_a_pin_leaves_the_scores_of_what_is_popular_as_they_are(shop):
+    shop.run("--set lists.home.pin=i79")
+    plain, pinned = (shop.lake.rows(name) for name in ("unknown_user", "lists/home_unknown_user"))
+    assert [row["score"] for row in pinned] == [row["score"] for row in [plain[0], *plain[:-1]]]

@@ -65,12 +65,17 @@ class Responses:
 
 
 def affordable_share(cluster: Cluster, ratings: Ratings, period: Period) -> float:
-    """Return the share of users who have about MOST_EVENTS in the period, or 1."""
+    """Return the share of users who have about MOST_EVENTS in the period, or 1.
+
+    Users lie in hash order, so the first block tells.
+    """
 
     def count(block: int) -> int:
         return int(period(block, ratings.events(block)).sum())
 
-    return min(MOST_EVENTS / max(sum(over_blocks(cluster, "Counting new events", count, ratings)), 1), 1)
+    size = ratings.count * ROW_BYTES // len(ratings.blocks)
+    (in_first,) = spread(cluster, "Counting new events", count, [0], [size])
+    return min(MOST_EVENTS / max(in_first * len(ratings.blocks), 1), 1)
 
 
 def responses_in(cluster: Cluster, ratings: Ratings, split: Split, period: Period, share: float) -> Responses:

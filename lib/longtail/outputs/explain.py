@@ -126,7 +126,7 @@ class Explanation:
 
         def is_in_layer(name: str) -> bool:
             layer = user.ratings.layer(name)
-            return layer.folder.exists() and self._holds(layer.rows(user.block).take(user.places))
+            return layer.folder.exists() and self._holds(user.rows_in(layer))
 
         if is_in_layer(EXCLUDED):
             yield "The file of rules.exclusions has this user and item."

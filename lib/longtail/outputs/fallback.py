@@ -16,15 +16,17 @@ from longtail.compute.cluster import Cluster, Sums
 from longtail.dataset.popularity import Votes, fade
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.shards import rows_of
-from longtail.dataset.timeline import newest_time, sampled_times
+from longtail.dataset.timeline import newest_time
 from longtail.kernels.sparse import Rows
 from longtail.lake.arrays import read_arrays, write_arrays
+from longtail.lake.location import Location
 from longtail.models.forecast import with_forecast
 from longtail.times import DAY
 
 _SHORTEST_HALF_LIFE = 7
 # In a slow shop, the half-life grows until it covers this share of the ratings, and this many.
 _RECENT_SHARE, _RECENT_RATINGS = 0.03, 1000
+_SAMPLE_EVENTS = 1_000_000
 _SEGMENT_USERS, _SEGMENT_ITEMS = 5, 500
 
 
@@ -46,18 +48,30 @@ class Fallback:
         return cls(with_forecast(ratings, read_arrays(file)["scores"]), links)
 
 
-def store_fallback(cluster: Cluster, ratings: Ratings, seed: int, min_users: int) -> None:
-    cluster.run_job("Counting recent events", partial(_store, ratings, seed, min_users), ratings.small)
+def copy_fallback(source_state: Location, state: Location) -> None:
+    (source_state / "serve").copy_to(state / "serve")
 
 
-def _store(ratings: Ratings, seed: int, min_users: int, cluster: Cluster) -> None:
+def store_fallback(cluster: Cluster, ratings: Ratings, min_users: int) -> None:
+    cluster.run_job("Counting recent events", partial(_store, ratings, min_users), ratings.small)
+
+
+def _half_life(ratings: Ratings, today: int) -> float:
+    """Users lie in hash order, so the events of the first are a fair sample."""
+    times = np.empty(0, np.int64)
+    for block in ratings.blocks:
+        if len(times) < _SAMPLE_EVENTS:
+            times = np.append(times, ratings.events(block).times[: _SAMPLE_EVENTS - len(times)])
+    days = np.append(np.sort(times[times >= 0] // DAY), today)
+    recent = min(max(_RECENT_SHARE, _RECENT_RATINGS / max(ratings.count, 1)), 1)
+    return float(max(_SHORTEST_HALF_LIFE, today - days[int((1 - recent) * (len(days) - 1))]))
+
+
+def _store(ratings: Ratings, min_users: int, cluster: Cluster) -> None:
     today, half_life = 0, np.inf
     if ratings.has_time:
-        days = sampled_times(cluster, ratings, seed)[0] // DAY
         today = newest_time(cluster, ratings) // DAY
-        days = np.append(days[days >= 0], today)
-        recent = min(max(_RECENT_SHARE, _RECENT_RATINGS / max(ratings.count, 1)), 1)
-        half_life = max(_SHORTEST_HALF_LIFE, today - days[int((1 - recent) * (len(days) - 1))])
+        (half_life,) = cluster.map("Sampling times", partial(_half_life, ratings), [today])
 
     def count(block: int) -> Sums:
         votes = Votes.of(ratings, block)

@@ -70,6 +70,14 @@ class UserLists:
                 segments[:, 1] = self.scope.segments(users, "boost_segments")
         return segments
 
+    def allowed(self, segment: int) -> np.ndarray:
+        """Return a flag for each item that the list may hold for a segment of users."""
+        if not self.scope:
+            return self.maker.rules.allowed
+        allowed = self.maker.rules.allowed & self.scope.allowed(segment)
+        allowed[self.shown_to_all] = False
+        return np.asarray(allowed)
+
     def groups(self, segments: np.ndarray) -> Iterator[tuple[np.ndarray, ListMaker, Shape]]:
         """Yield the rows of users who are served alike, with their maker and the shape of their lists."""
         if not self.scope:
@@ -77,8 +85,6 @@ class UserLists:
             return
         distinct, numbers = np.unique(segments, axis=0, return_inverse=True)
         for number, (segment, boost_segment, is_control) in enumerate(distinct.tolist()):
-            allowed = self.scope.allowed(segment)
-            allowed[self.shown_to_all] = False
             boosts = (
                 self.scope.boosts[boost_segment]
                 if self.is_boosted and self.scope.boosts is not None
@@ -88,5 +94,5 @@ class UserLists:
             yield (
                 np.flatnonzero(numbers.ravel() == number),
                 maker,
-                Shape(allowed, boosts, self.pins, self.caps),
+                Shape(self.allowed(segment), boosts, self.pins, self.caps),
             )

@@ -86,14 +86,23 @@ class Lookup:
 
     def user(self, user_id: str) -> Users:
         """Return one user, with place -1 if they are unknown."""
+        if user_id in self._sampled:
+            return self._sampled[user_id]
         return next(self.ratings.find_users(text_array([user_id])))[1]
+
+    @cached_property
+    def _sampled(self) -> dict[str, Users]:
+        """`sample_users` leaves its users here, as their histories and lists are asked for next."""
+        return {}
 
     def sample_users(self, count: int) -> list[str]:
         """Return users with ratings, the same every night as far as they remain."""
         found: list[str] = []
         for block in self.ratings.blocks:
-            rows = np.flatnonzero(self.ratings.stored("user").read(block)["counts"])[: count - len(found)]
-            found += self.ratings.user_ids.read(block)["ids"].take(rows).to_pylist()
+            users, ids = self.ratings.users(block), self.ratings.user_ids.read(block)["ids"]
+            for row in np.flatnonzero(users.rows.lengths)[: count - len(found)].tolist():
+                found.append(ids[row].as_py())
+                self._sampled[found[-1]] = users.take(np.array([row]))
             if len(found) == count:
                 break
         return found

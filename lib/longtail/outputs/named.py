@@ -84,7 +84,7 @@ def stored_conditions(run: Run) -> dict[Output, Scope]:
     """Return the `where` of each output that has one, as it was last worked out for the run."""
     tables = run.request.config.get("lists", {})
     lists = [open_list(name, parse_settings(table)) for name, table in tables.items() if table.get("where")]
-    if not lists or run.damaged_files():
+    if not lists:
         return {}
     ratings = Ratings.open(run.state, run.work)
     scopes = {output: Scope(ratings, named.name) for named in lists for output in named.outputs}

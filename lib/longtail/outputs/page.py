@@ -31,9 +31,16 @@ class Page:
     lists: tuple[UserLists, ...]
 
     def tables(
-        self, users: Users, ids: pa.Array, resting: Mapping[str, Rows] | None = None
+        self,
+        users: Users,
+        ids: pa.Array,
+        resting: Mapping[str, Rows] | None = None,
+        carried: tuple[np.ndarray, list[Lists]] | None = None,
     ) -> list[pa.Table]:
-        """Return each list's table. `resting` has, by list, a row of items for each user of their block."""
+        """Return each list's table. `resting` has, by list, a row of items for each user of their block.
+
+        `carried` has a flag for each user whose lists are not made again, and tables that hold those lists.
+        """
         ruled_out: dict[EventFilter | None, Rows] = {}
         drafts = []
         for lists in self.lists:
@@ -41,9 +48,13 @@ class Page:
                 ruled_out[lists.exclude] = lists.ruled_out(users)
             rests = (resting or {}).get(lists.output.name)
             drafts.append(_Draft.of(lists, users, ruled_out[lists.exclude], rests))
+        due = np.arange(len(users))
+        if carried:
+            due = due[~carried[0]]
+            drafts = [replace(draft, made=lists) for draft, lists in zip(drafts, carried[1], strict=True)]
         deepest = max((lists.maker for lists in self.lists), key=lambda maker: maker.depth)
-        for rows, batch in deepest.numbered_batches(users):
-            _fill_in(drafts, rows, batch)
+        for rows, batch in deepest.numbered_batches(users.take(due)) if len(due) else ():
+            _fill_in(drafts, due[rows], batch)
         return [draft.table(users, ids) for draft in drafts]
 
 

@@ -37,12 +37,12 @@ class Reasons:
             for origin, model in models.items():
                 _, is_own = places.setdefault(model.path, (model, np.zeros(pairs.shape, bool)))
                 is_own[:, start:stop] |= (part.origins == origin) & (part.items >= 0)
-        wanted = np.unique(pairs[np.any([is_own for _, is_own in places.values()], axis=0)])
+        wanted = _distinct(pairs[np.any([is_own for _, is_own in places.values()], axis=0)])
         found, is_done = np.full((len(wanted), self.count), -1, np.int32), np.zeros(len(wanted), bool)
         because = np.full((*pairs.shape, self.count), -1, np.int32)
         for model, is_own in places.values() if self.count else ():
             positions = np.searchsorted(wanted, pairs[is_own])
-            due = np.unique(positions[~is_done[positions]])
+            due = _distinct(positions[~is_done[positions]])
             if len(due) and (reasons := self._by(model, wanted[due])) is not None:
                 found[due], is_done[due] = reasons, True
             because[is_own] = found[positions]
@@ -69,3 +69,9 @@ class Reasons:
             terms = terms * self.citable[users.liked.indices, None]
             found[chosen] = largest_terms(users.liked, terms, self.count)[where]
         return found
+
+
+def _distinct(numbers: np.ndarray) -> np.ndarray:
+    """`np.unique` hashes, which takes ten times as long as this sort."""
+    numbers = np.sort(numbers)
+    return numbers[np.diff(numbers, prepend=-1) != 0]

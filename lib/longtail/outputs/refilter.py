@@ -18,20 +18,26 @@ from longtail.kernels.sparse import pointers
 from longtail.lake.location import Location
 from longtail.lake.runs import Run
 from longtail.outputs.cut import item_numbers
-from longtail.outputs.named import stored_conditions
 from longtail.outputs.output import Output
 from longtail.outputs.rules import GivenRules, is_outside
 from longtail.outputs.scope import UNKNOWN, Scope
 from longtail.outputs.tables import ROW_GROUP
 
 
-def refilter(cluster: Cluster, source: Run, target: Run, outputs: Sequence[Output], given: GivenRules) -> int:
+def refilter(
+    cluster: Cluster,
+    source: Run,
+    target: Run,
+    outputs: Sequence[Output],
+    given: GivenRules,
+    conditions: Mapping[Output, Scope],
+) -> int:
     """Write these outputs of `source` into `target`, without the forbidden rows. Return how many went.
 
-    A row is forbidden by `given`, or by its list's `where` as `target` has stored it. The two runs may be the
-    same. Lists get shorter, as nothing takes the places that fall free.
+    A row is forbidden by `given`, or by its list's `where` in `conditions`. The two runs may be the same.
+    Lists get shorter, as nothing takes the places that fall free.
     """
-    jobs, conditions = [], stored_conditions(target)
+    jobs = []
     for output in outputs:
         if source != target:
             output.folder(target).delete()

@@ -48,7 +48,7 @@ class Rotation:
 
     def rested(self, users: Users) -> Rows:
         """Return the items that were resting when the run's lists were made."""
-        counts = self._counts(self.scope).rows(users.block).take(users.places)
+        counts = users.rows_in(self._counts(self.scope))
         return counts.where(counts.values < 0)
 
     def _advanced(self, counts: Rows, offered: Rows, responses: Rows) -> Rows:

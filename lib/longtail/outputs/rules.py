@@ -149,6 +149,6 @@ class Rules:
             *[EXCLUDED] * self.has_exclusions,
             *[SEEN] * (ratings.is_whole and bool(ratings.event_names)),
         ]
-        stored = [ratings.layer(name).rows(users.block).take(users.places) for name in layers]
+        stored = [users.rows_in(ratings.layer(name)) for name in layers]
         parts += [rows for rows in stored if len(rows.indices)]
         return parts[0] if len(parts) == 1 else union(ratings.item_count, *parts)

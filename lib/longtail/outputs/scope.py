@@ -50,9 +50,7 @@ class Scope:
 
     def segments(self, users: Users, of: str = "segments") -> np.ndarray:
         """Return each user's segment under `where`, or with "boost_segments" under `boost`."""
-        return np.where(
-            users.places < 0, UNKNOWN, pick(self.by_user.read(users.block, [of])[of], users.places)
-        )
+        return np.where(users.places < 0, UNKNOWN, pick(users.block_of(self.by_user)[of], users.places))
 
     @cached_property
     def _masks(self) -> Arrays:

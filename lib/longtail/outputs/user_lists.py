@@ -210,9 +210,11 @@ class ListMaker:
         lists.items[is_filled], lists.origins[is_filled] = choice.fill[places[is_filled] - width], POPULAR
         lists.items[places < 0] = -1
         # Scores never rise along a list. What the model did not score takes the score of its neighbour.
-        is_scored = (places >= 0) & ~is_filled & (lists.scores != np.inf)
-        scores = np.where(is_scored, lists.scores, np.float32(np.inf))
-        scores = np.where(is_scored.any(axis=1, keepdims=True), scores, self._fallback.scores[lists.items])
+        by_model = (places >= 0) & ~is_filled & (lists.scores != np.inf)
+        has_model = by_model.any(axis=1, keepdims=True)
+        is_scored = np.where(has_model, by_model, is_filled | ~is_filled.any(axis=1, keepdims=True))
+        scores = np.where(has_model, lists.scores, self._fallback.scores[lists.items])
+        scores = np.where(is_scored, scores, np.float32(np.inf))
         first = np.take_along_axis(scores, is_scored.argmax(axis=1)[:, None], 1)
         scores = np.minimum.accumulate(np.minimum(scores, first), axis=1)
         # Where the fill found nothing that fits, no further candidate would.

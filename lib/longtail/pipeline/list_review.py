@@ -9,7 +9,7 @@ from longtail.checks.registry import judge
 from longtail.checks.subjects import MadeList
 from longtail.lake.results import Finding, IngestResult, OutputSize, RecommendResult
 from longtail.lake.runs import Run
-from longtail.outputs.named import named_lists
+from longtail.outputs.named import named_lists, stored_conditions
 from longtail.outputs.output import RECOMMENDATIONS, Output, outputs_of, recorded_rows
 from longtail.outputs.refilter import refilter
 from longtail.outputs.rules import GivenRules, Rules
@@ -101,7 +101,8 @@ def _keep_last_good_rows(context: Context, output: Output) -> Run | None:
             if output in outputs_of(source):
                 rows = output.count_rows(source)
                 if rows == recorded_rows(source).get(output.name, rows):
-                    refilter(context.cluster, source, context.run, [output], _todays_rules(context))
+                    rules = _todays_rules(context), stored_conditions(context.run)
+                    refilter(context.cluster, source, context.run, [output], *rules)
                     return source
     if output != RECOMMENDATIONS:
         output.folder(context.run).delete()

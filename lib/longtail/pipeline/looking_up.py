@@ -11,14 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from longtail.arrays import one_chunk
+from longtail.dataset.ratings import blocks_of_keys
 from longtail.dataset.users import Users
 from longtail.evaluation.outcomes import ALL
 from longtail.evaluation.plain_rule import PlainRule, plain_rules
-from longtail.evaluation.responses import Responses
+from longtail.evaluation.responses import Responses, over_blocks
 from longtail.evaluation.scoring import Chances
 from longtail.history.keys import combined
 from longtail.history.tasks import spread
 from longtail.lake.location import Location
+from longtail.outputs.earlier import positions_in
 from longtail.outputs.kinds.by_user import UserListKind
 from longtail.outputs.output import UNKNOWN_USER, Output, outputs_of
 from longtail.outputs.scope import Scope
@@ -80,7 +82,7 @@ class LiveLists:
         if output.entry == "user_id":
             return _Looks(events, items, users, subjects=items)
         if output.key == ("user_id",):
-            return _Looks(events, np.where(self._is_known, users, _ANYONE), items, users)
+            return _Looks(events, np.where(self._user_places[1] >= 0, users, _ANYONE), items, users)
         if output.key == ("item_id",):
             # The list of an item is judged by what the same user turned to next.
             events = 1 + np.flatnonzero((users[1:] == users[:-1]) & (items[1:] != items[:-1]))
@@ -90,18 +92,13 @@ class LiveLists:
         return _Looks(events, _owners(segments, output.key), items[events], users[events])
 
     @cached_property
-    def _found_users(self) -> list[tuple[Users, pa.Array]]:
-        """Block by block, these are the users whom the run knew, and their ids."""
-        ids, found = self.responses.user_ids, []
-        for positions, users in self.serving.ratings.find_users(ids):
-            known = np.flatnonzero(users.places >= 0)
-            found.append((users.take(known), ids.take(positions[known])))
-        return found
-
-    @cached_property
-    def _is_known(self) -> np.ndarray:
-        keys = [np.empty(0, np.uint64), *(users.keys for users, _ in self._found_users)]
-        return np.isin(self.responses.users, np.concatenate(keys))
+    def _user_places(self) -> tuple[np.ndarray, np.ndarray]:
+        """These are the block of each event's user in the run, and their place there or -1."""
+        ratings, keys = self.serving.ratings, self.responses.users
+        blocks, places = blocks_of_keys(keys, len(ratings.blocks)), np.full(len(keys), -1)
+        for block in np.unique(blocks).tolist():
+            places[blocks == block] = positions_in(ratings.keys("user", block), keys[blocks == block])
+        return blocks, places
 
     @cached_property
     def _item_numbers(self) -> np.ndarray:
@@ -122,9 +119,10 @@ class LiveLists:
         items, users = self._groups(output, "item"), self._groups(output, "user")
         if names := [name for name in output.key if name in users.column_names]:
             by_user, groups = Scope(self.serving.ratings, output.name).by_user, np.full(len(found), -1)
-            for some, _ in self._found_users:
-                rows = pc.index_in(self.responses.users, pa.array(some.keys)).fill_null(-1).to_numpy()
-                groups[rows >= 0] = by_user.read(some.block)["groups"][some.places[rows[rows >= 0]]]
+            blocks, places = self._user_places
+            for block in np.unique(blocks[places >= 0]).tolist():
+                is_here = (blocks == block) & (places >= 0)
+                groups[is_here] = by_user.read(block)["groups"][places[is_here]]
             found = found.filter(groups >= 0)
             for name in names:
                 found = found.append_column(name, users[name].take(groups[groups >= 0]))
@@ -151,17 +149,31 @@ class LiveLists:
             return []
         if output.key == ("user_id",):
             pairs = combined(looks.owners, looks.entries)
-            tables = (self._plain_user_lists(output, rule) for rule in self._plain_rules)
-            return [_ranks(places, _rows_of(places, pairs)) for places in tables]
+            return [
+                _ranks(places, _rows_of(places, pairs)) for places in self._plain_user_lists(output, pairs)
+            ]
         return [self._ranks_by_popularity(output, looks, rule) for rule in self._plain_rules]
 
-    def _plain_user_lists(self, output: Output, rule: PlainRule) -> pa.Table:
-        serving, kind = self.serving, self.serving.lists[output.name]
+    def _plain_user_lists(self, output: Output, wanted: np.ndarray) -> list[pa.Table]:
+        """Return the places of the wanted pairs under each rule."""
+        serving, kind, ratings = self.serving, self.serving.lists[output.name], self.serving.ratings
         assert isinstance(kind, UserListKind)
-        rows = partial(kind.plain_rows, serving, rule)
-        for_anyone = rows(serving.ratings.users(0).take(np.array([-1])), pa.array([""]))
-        known = (_as_places(output, rows(users, ids)) for users, ids in self._found_users if len(users))
-        return pa.concat_tables([_as_places(UNKNOWN_USER, for_anyone), *known])
+        pages, (blocks, places) = (
+            [kind.plain_page(serving, rule) for rule in self._plain_rules],
+            self._user_places,
+        )
+
+        def of_block(block: int) -> list[pa.Table]:
+            users = ratings.users(block).take(np.unique(places[(blocks == block) & (places >= 0)]))
+            ids = ratings.user_ids.read(block)["ids"].take(users.places)
+            tables = (_as_places(output, page.tables(users, ids)[0]) for page in pages)
+            return [table.filter(pc.is_in(table["pair"], pa.array(wanted))) for table in tables]
+
+        known = over_blocks(serving.cluster, "Trying the plain rule", of_block, ratings)
+        for_anyone = [
+            _as_places(UNKNOWN_USER, page.tables(Users.nobody(ratings), pa.array([""]))[0]) for page in pages
+        ]
+        return [pa.concat_tables(tables) for tables in zip(for_anyone, *known, strict=True)]
 
     def _ranks_by_popularity(self, output: Output, looks: _Looks, rule: PlainRule) -> np.ndarray:
         """The rule ranks the items that the list may hold, within each group of items if it has those."""

@@ -19,6 +19,7 @@ from longtail.dataset.sources import load_users
 from longtail.errors import InputError
 from longtail.lake.results import Alert, NightAudit, RecommendResult, SimilaritiesResult
 from longtail.lake.runs import Run, write_stored
+from longtail.outputs.named import stored_conditions
 from longtail.outputs.output import Output, count_again, outputs_of
 from longtail.outputs.overlaps import remove_overlaps
 from longtail.outputs.refilter import refilter
@@ -63,7 +64,8 @@ def apply_todays_rules(context: Context, later: Run | None = None) -> tuple[Aler
         return inputs.audit.alerts
     _log.info("Applying today's blocks and stock to run %s", run.name)
     context.confirm_lease()
-    outputs, is_whole, is_live = outputs_of(run), not run.damaged_files(), run == context.lake.pointed_at()
+    outputs, damaged, is_live = outputs_of(run), run.damaged_files(), run == context.lake.pointed_at()
+    has_blocks = not any(_is_block(name) for name in damaged)
     if is_live:
         KnownStores(context.lake).outdate(run.name)
     with run.changing():
@@ -75,9 +77,10 @@ def apply_todays_rules(context: Context, later: Run | None = None) -> tuple[Aler
                 output.folder(backup).delete()
                 output.folder(run).copy_to(output.folder(backup))
             (backup.folder / "whole").touch()
-        remade = _remake(context, inputs) if is_whole else []
+        remade = _remake(context, inputs, is_live or bool(damaged)) if has_blocks else []
         others = [output for output in outputs if output not in remade]
-        refilter(context.cluster, run if is_live else backup, run, others, inputs.rules)
+        conditions = stored_conditions(run) if has_blocks else {}
+        refilter(context.cluster, run if is_live else backup, run, others, inputs.rules, conditions)
         if remade:
             remove_overlaps(context.cluster, run, context.config.lists, [output.name for output in others])
         count_again(run)
@@ -92,21 +95,34 @@ def apply_todays_rules(context: Context, later: Run | None = None) -> tuple[Aler
         )
         (backup.folder / "whole").delete()
         run.work.delete()
-    return inputs.audit.alerts
+    return inputs.audit.alerts + (() if has_blocks else _unapplied_conditions(context))
+
+
+def _is_block(name: str) -> bool:
+    """Return whether a file of a run is among those that a list's `where` is worked out from."""
+    return name.startswith("state/") and not name.startswith("state/models/")
+
+
+def _unapplied_conditions(context: Context) -> tuple[Alert, ...]:
+    cause = f"run {context.run.name} is damaged; run a night"
+    names = [name for name, settings in context.config.lists.items() if settings.where]
+    return tuple(
+        Alert(subject=name, message=f"lists.{name}.where was not applied, as {cause}") for name in names
+    )
 
 
 def _update_request(run: Run, **changes: object) -> None:
     write_stored(run.folder / "request.json", run.request.model_copy(update=changes))
 
 
-def _remake(context: Context, inputs: Inputs) -> list[Output]:
-    """Store today's rules with the run, make its lists again unless it is live, and return those made."""
+def _remake(context: Context, inputs: Inputs, keeps_its_files: bool) -> list[Output]:
+    """Store today's rules with the run, make its lists again if it may, and return those made."""
     run = context.run
     with tolerating(f"The lists of run {run.name} are only shortened, and not made again"):
         if lost := _lost_files(context, inputs):
             raise InputError(f"its {lost} cannot be read")
         prepare_serving(context, inputs, context.ratings)
-        if run != context.lake.pointed_at():
+        if not keeps_its_files:
             before = run.result(RecommendResult)
             similar, lists = find_similar_items(context), recommend(context, before.served)
             run.finish_step(similar.model_copy(update={"seconds": run.result(SimilaritiesResult).seconds}))

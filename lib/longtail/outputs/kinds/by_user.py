@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,8 +13,8 @@ import pyarrow as pa
 
 from longtail.compute.cluster import Sums
 from longtail.dataset.ratings import Ratings
-from longtail.dataset.users import Users
 from longtail.models.base import Model
+from longtail.outputs.carrying import Carried, can_carry
 from longtail.outputs.cells import Cells
 from longtail.outputs.cut import item_numbers
 from longtail.outputs.for_user import UserLists
@@ -48,13 +49,13 @@ class UserListKind(ShapedKind):
         """Return what makes the second of its `outputs`, if it has rows for unknown users."""
         return None
 
-    def plain_rows(self, context: ListContext, model: Model, users: Users, ids: pa.Array) -> pa.Table:
-        """Return what any model would list for some users under this list's conditions, without rerankers."""
+    def plain_page(self, context: ListContext, model: Model) -> Page:
+        """Return what makes any model's lists under this list's conditions, without rerankers."""
         own = self.user_lists(context, "popular")
         serve = own.maker.serve.model_copy(update={"new_items": 0, "long_tail": 0, "reasons": 0})
         maker = ListMaker(model, serve, context.config.rules)
         plain = UserLists(own.output, maker, own.scope, exclude=own.exclude, only=own.only, now=own.now)
-        return Page((plain,)).tables(users, ids)[0]
+        return Page((plain,))
 
     def why_not_among(self) -> str:
         """Return what `explain` says of an item that its lists' `only` leaves out."""
@@ -92,11 +93,13 @@ class UserListKind(ShapedKind):
 
 def write_together(context: ListContext, kinds: Sequence[UserListKind]) -> Sums:
     """Write lists by user in one stage, and return counts of the first one's rows."""
-    run, ratings = context.run, context.ratings
+    run, ratings, carried = context.run, context.ratings, None
     page = Page(tuple(kind.user_lists(context) for kind in kinds))
-    counts = context.cluster.map(
-        "Writing lists", partial(write_block, run, ratings, page, context.only_users), ratings.blocks
-    )
+    if context.same_models and can_carry(page):
+        before = replace(context, run=context.same_models)
+        carried = Carried(before.run, Page(tuple(kind.user_lists(before) for kind in kinds)))
+    task = partial(write_block, run, ratings, page, context.only_users, carried)
+    counts = context.cluster.map_in_batches("Writing lists", task, ratings.blocks)
     if for_unknown := tuple(filter(None, (kind.for_unknown_user(context) for kind in kinds))):
         write_unknown_user(run, ratings, Page(for_unknown))
     return sum(counts[1:], counts[0])

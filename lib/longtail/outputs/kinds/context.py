@@ -49,6 +49,8 @@ class ListContext:
     previous_run: Run | None = None
     only_users: np.ndarray | None = None
     """The hashes of the only users who get lists, as in a backtest."""
+    same_models: Run | None = None
+    """A run whose lists these very models made under these settings, but with other rule files."""
 
     @cached_property
     def ratings(self) -> Ratings:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from longtail.config import Config, stored_config
 from longtail.lake.results import EvaluateResult, RecommendResult
-from longtail.outputs.fallback import store_fallback
+from longtail.lake.runs import Run
+from longtail.outputs.fallback import copy_fallback, store_fallback
 from longtail.outputs.named import write_lists
 from longtail.outputs.vectors import store_vectors
 from longtail.pipeline.context import Context
@@ -12,17 +14,38 @@ from longtail.pipeline.unchanged import copy_lists
 
 
 def recommend(context: Context, served: str | None = None) -> RecommendResult:
-    """Score every user afresh. `served` names a model to serve in place of the chosen one."""
+    """`served` names a model to serve in place of the chosen one, which scores every user afresh."""
     config, run, cluster = context.config, context.run, context.cluster
     if not served and (source := context.reused("lists")):
         return copy_lists(source, run)
-    served = served or config.serve.model or run.result(EvaluateResult).served
+    wanted = served or config.serve.model or run.result(EvaluateResult).served
     replay = context.command.replay
-    serving = Serving(run, config, served, cluster, context.previous_run, replay.users if replay else None)
-    store_fallback(cluster, serving.ratings, config.seed, config.rules.min_users)
+    same = None if served or replay else _run_with_same_models(context, wanted)
+    serving = Serving(run, config, wanted, cluster, context.previous_run, replay and replay.users, same)
+    if same:
+        copy_fallback(same.state, run.state)
+    else:
+        store_fallback(cluster, serving.ratings, config.rules.min_users)
     totals, failed = write_lists(serving)
-    model = serving.model(served)
+    model = serving.model(wanted)
     if config.serve.vectors:
         others = list(map(serving.model, config.candidates(model.ratings.feedback)[::-1]))
         store_vectors(cluster, run, model, others)
     return RecommendResult(served=model.name, personal=model.personal, failed_lists=failed, **totals)
+
+
+def _run_with_same_models(context: Context, served: str) -> Run | None:
+    """Return the run that the models come from, if its lists are as they made them under these settings."""
+    source = context.reused("fit")
+    # A run loses the identity of its rules once rows are withdrawn from it.
+    if not (source and source.manifest and source.request.identities.rules) or source.damaged_files():
+        return None
+    lists, before = source.result(RecommendResult), stored_config(source.request.config)
+    is_same = lists.served == served and _shaping(before) == _shaping(context.config)
+    return source if is_same and not lists.failed_lists else None
+
+
+def _shaping(config: Config) -> list[object]:
+    """Return the settings of the lists, less those that only say which items or pairs are forbidden."""
+    rules = config.rules.model_dump(exclude={"blocked", "exclusions", "available_column", "listed_only"})
+    return [rules, config.serve, config.lists]
