@@ -53,7 +53,7 @@ def test_a_fast_clock_and_a_late_row_erase_no_day(nights, overlap):
 
 def test_two_shops_through_one_path_on_one_day_both_count(nights):
     nights.deliver("export.csv", of_shop("eu", clicks(1)))
-    events = nights.deliver("export.csv", of_shop("us", clicks(1)))
+    events = nights.deliver("export.csv", of_shop("us", [(u, i, time - DAY) for u, i, time in clicks(2)]))
     assert events.total() == 2000 and not nights.held
 
 
@@ -278,6 +278,27 @@ def test_events_that_recur_on_the_hour_are_no_change_of_zone(nights):
     rows = [(f"u{n % 20}", f"i{n % 30}", NEW_YEAR + 7 + 60 * n) for n in range(1200)]
     nights.deliver("a.csv", [*rows[:600], rows[605]])
     assert nights.deliver("b.csv", rows[600:]) == Counter(rows)
+
+
+@pytest.mark.parametrize("hours", [-9, 5.5])
+def test_a_short_file_that_comes_again_in_another_zone_is_held(nights, hours):
+    hour = [row for row in clicks(2, 5000) if row[2] % DAY < HOUR]
+    moved = [(user, item, time + int(hours * HOUR)) for user, item, time in hour]
+    nights.deliver("a.csv", hour)
+    assert nights.deliver("b.csv", moved) == Counter(hour) and nights.held == [2]
+    assert nights.accept(2, "replace") == Counter(moved)
+
+
+@pytest.mark.parametrize("sample_rows", [100_000, 2500])
+def test_a_copy_with_other_user_ids_is_held_and_another_store_is_not(nights, monkeypatch, sample_rows):
+    monkeypatch.setattr(matching, "SAMPLE_ROWS", sample_rows)
+    other_store = [(f"v{user}", item, time - 3 * DAY) for user, item, time in days(4, 6)]
+    for day in (1, 2, 3):
+        nights.deliver(f"north_2024-01-0{day}.csv", clicks(day))
+    assert nights.deliver("south.csv", other_store) == Counter(days(1, 3) + other_store)
+    copy = [(f"x{user}", item, time) for user, item, time in days(1, 4)]
+    assert nights.deliver("crm.csv", copy) == Counter(days(1, 3) + other_store) and nights.held == [5]
+    assert nights.accept(5, "replace") == Counter(copy + other_store)
 
 
 def test_the_effect_says_what_was_added_repeated_and_removed(nights):

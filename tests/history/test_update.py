@@ -115,7 +115,7 @@ def test_a_corrected_part_leaves_the_other_parts_of_its_export(nights):
 
 
 def test_two_shops_with_one_file_name_do_not_correct_each_other(nights):
-    us = [(f"us{user}", item, time) for user, item, time in clicks(1)]
+    us = [(f"us{user}", item, time - DAY) for user, item, time in clicks(2)]
     nights.deliver("eu/2024-01-01.csv", clicks(1))
     shutil.rmtree(nights.inbox)
     assert nights.deliver("us/2024-01-01.csv", us) == Counter(clicks(1) + us)

@@ -92,6 +92,9 @@ def _judge(comparison: Comparison, overlap: Overlap, circumstances: Circumstance
         return _Verdict(NEVER)
     if is_overwritten and (verdict.doubt or not verdict.period):
         verdict = _Verdict(ALWAYS, verdict.doubt or "it has the same dated name, but mostly other rows")
+    if not verdict.period and overlap.voucher in comparison.copied:
+        period = Period(comparison.new.first, comparison.new.last)
+        verdict = _Verdict(period, "it has the same items at the same times, but other users")
     if verdict.doubt and (mode != "keep" or not overlap.is_live):
         # A mode answers as `history accept --as` would. A doubt about rows that do not count is no matter.
         return _Verdict(None if mode == "append" else NEVER)

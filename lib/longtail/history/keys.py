@@ -20,19 +20,19 @@ def pairs_of(events: pa.Table) -> np.ndarray:
 
 
 def keys_of(events: pa.Table) -> Arrays:
-    """Return the hashes and times that `Rows` describes, and a hash of each row's item."""
+    """Return the hashes and times that `Rows` describes."""
     user, item, name, order, event_id = (
         _text_hashes(events, name) for name in ("user_id", "item_id", "event", "order_id", "event_id")
     )
     times, values, pair = column(events, "timestamp"), column(events, "value"), combined(user, item)
     value_bits = np.nan_to_num(values, nan=np.inf).view(np.uint32).astype(np.uint64)
     return {
-        "item": item,
         "pair": pair,
         "time": times,
         "content": combined(pair, times.view(np.uint64), value_bits, name, order, event_id),
         "identity": np.where(event_id == 0, event_id, combined(event_id, item)),
         "user": user.astype(np.uint32),
+        "item": item.astype(np.uint32),
         "kind": name.astype(np.uint32) << 1 | (values < 0),
         "order": order.astype(np.uint32),
     }

@@ -130,8 +130,7 @@ def sample_rows(
     arrays = _joined(
         _on_batches(cluster, "Comparing deliveries", lambda _, own: _hashed(folder, own, share), batches)
     )
-    del arrays["item"]
-    return as_rows(arrays, len(parts))
+    return as_rows(arrays, len(parts), min(share, 1))
 
 
 def match(
@@ -200,8 +199,8 @@ class _Match:
             wanted |= table[_filter_places(keys["identity"])] & (keys["identity"] != 0)
             wanted |= np.isin(keys["voucher"], self.restated) | (keys["outdated_by"] != 0)
             keys = {name: cells[wanted] for name, cells in keys.items()}
-        items, buckets = keys.pop("item"), self.findings.senders
-        receivers = ((items if self.by_item else keys["pair"]) >> np.uint64(8)) % np.uint64(buckets)
+        buckets = self.findings.senders
+        receivers = keys["item" if self.by_item else "pair"] % buckets
         self.keys.send(number, split_by(receivers.astype(np.int32), buckets, **keys))
 
     def write_filter(self, new_batches: Sequence[int]) -> None:

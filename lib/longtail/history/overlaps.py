@@ -6,6 +6,7 @@ last night's alone, and two shops whose files share a path are never taken for o
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
@@ -21,8 +22,10 @@ from longtail.history.rows import (
     OUTDATED,
     REMOVED,
     RETURNING,
+    WIDEST_ZONE,
     Likeness,
     Newcomer,
+    Period,
     Rows,
     count_in,
     equal_rows,
@@ -33,7 +36,6 @@ from longtail.times import NO_TIME
 HANDFUL, FEW_ROWS = 5, 20
 """Fewer than a handful of rows prove nothing, and fewer than a few are not worth a person's time."""
 
-_WIDEST_ZONE = 14 * 3_600_000
 _PROBED_ROWS = 2000
 
 
@@ -129,6 +131,39 @@ class Comparison:
             overlaps.append(Overlap(OUTDATED, earlier, False, none, none, self._likeness(earlier)))
         return overlaps
 
+    @cached_property
+    def copied(self) -> set[int]:
+        """It has these vouchers' items at the very same times, but under other users.
+
+        A day's file may have too few rows in the sample, so each feed is judged as a whole.
+        """
+        rows, new = self.rows, self.new
+        if not new.is_timed or new.resolution >= COARSE:
+            return set()
+
+        def moments(chosen: np.ndarray, shift: int = 0) -> np.ndarray:
+            return combined(rows.item[chosen].astype(np.uint64), (rows.time[chosen] + shift).view(np.uint64))
+
+        feeds: dict[str, dict[int, np.ndarray]] = defaultdict(dict)
+        for overlap in (
+            overlap for overlap in self.overlaps if overlap.is_live and not overlap.likeness.by_id
+        ):
+            lacking = overlap.lacking[rows.outdated_by[overlap.lacking] == 0]
+            if len(lacking := lacking[Period(new.first, new.last).holds(rows.time[lacking])]):
+                feeds[overlap.earlier.feed][overlap.voucher] = lacking
+        copied, unknown = set[int](), moments(self.unknown)
+        for by_voucher in feeds.values():
+            if len(lacking := np.concatenate(list(by_voucher.values()))) >= FEW_ROWS:
+                # A bestseller is met at any moment by chance, and so as often a little later.
+                found, by_chance = (
+                    np.count_nonzero(count_in(np.unique(moments(lacking, shift)), unknown))
+                    for shift in (0, 7 * new.resolution)
+                )
+                # The sample goes by user and item, so it has a row's copy only as often as it has any row.
+                if found >= max(FEW_ROWS, 4 * by_chance, rows.share * len(lacking) / 2):
+                    copied |= by_voucher.keys()
+        return copied
+
     def _measure(self) -> Iterator[Overlap]:
         rows, (earlier, vouchers) = self.rows, self.earlier
         compared = np.flatnonzero(~np.isin(vouchers, self.newcomer.ignored))
@@ -188,6 +223,9 @@ class Comparison:
 
     def _is_telling(self, likeness: Likeness, earlier: Delivery) -> bool:
         """A view and a purchase of one item on one day are alike too, but their files differ in shape."""
+        if abs(likeness.shifts[0]) > self.new.last - self.new.first:
+            # These may as well be the next hour's turn of events that come every hour.
+            return False
         has_same_shape = (earlier.shape, earlier.resolution) == (self.new.shape, self.new.resolution)
         return likeness.resolution < COARSE or likeness.by_order or likeness.by_id or has_same_shape
 
@@ -195,11 +233,11 @@ class Comparison:
 def _with_shifts(likeness: Likeness, rows: Rows, missing: np.ndarray, unknown: np.ndarray) -> Likeness:
     """Find out whether the earlier rows that are `missing` come again among the `unknown` in another zone."""
     step = max(likeness.resolution, COARSE)
-    if step > _WIDEST_ZONE or min(len(missing), len(unknown)) < HANDFUL:
+    if step > WIDEST_ZONE or min(len(missing), len(unknown)) < HANDFUL:
         return likeness
     probed = missing[:: len(missing) // _PROBED_ROWS + 1]
     places, ordered = likeness.places(rows, probed), np.sort(likeness.places(rows, unknown))
-    shifts = sorted(range(-_WIDEST_ZONE, _WIDEST_ZONE + 1, step), key=abs)
+    shifts = sorted(range(-WIDEST_ZONE, WIDEST_ZONE + 1, step), key=abs)
     hits = {shift: rows.time[probed[likeness.has_near(places, ordered, shift)]] for shift in shifts}
     ranked = sorted(shifts, key=lambda shift: -len(hits[shift]))
     # A real shift stands out from the hits that the median one gets by chance.
@@ -208,4 +246,9 @@ def _with_shifts(likeness: Likeness, rows: Rows, missing: np.ndarray, unknown: n
     chosen = [
         shift for shift in ranked[:2] if len(hits[shift]) >= least and np.ptp(hits[shift]) >= abs(shift)
     ]
+    # A file that is shorter than its shift shows it by being explained by that shift alone.
+    best, second = (len(hits[shift]) for shift in ranked[:2])
+    explains_most = 2 * best * len(missing) > len(unknown) * len(probed)
+    if likeness.resolution < COARSE and explains_most and best >= max(FEW_ROWS, 4 * second):
+        chosen.insert(0, ranked[0])
     return replace(likeness, shifts=tuple(dict.fromkeys([*chosen, 0])))

@@ -15,7 +15,7 @@ from longtail.history.ledger import Cause, Delivery, Effect, Ledger, Part
 from longtail.history.matching import ComparedPart, Findings, match, sample_rows
 from longtail.history.pairing import Finding, Understanding, pair_rows
 from longtail.history.replay import Standing
-from longtail.history.rows import NEVER, Newcomer
+from longtail.history.rows import COARSE, NEVER, WIDEST_ZONE, Newcomer
 from longtail.lake.location import Location
 from longtail.times import DAY, NO_TIME
 
@@ -136,7 +136,11 @@ class _Reach:
         reach = is_other & (untimed > 0) & (new.timed < new.rows)
         # A row that is dated by its day may stand for any time of that day.
         steps = np.maximum(resolutions, new.resolution) - 1
-        if new.timed and (is_other & within(new.first, new.last, steps)).any():
+        # A short file that comes again in another zone may not overlap its first version at all.
+        moves = np.array([firsts - new.first, lasts - new.last])
+        is_moved = (timed > 0) & (abs(moves) <= WIDEST_ZONE).all(axis=0) & (moves % COARSE == 0).any(axis=0)
+        is_moved &= new.resolution < COARSE
+        if new.timed and (is_other & (within(new.first, new.last, steps) | is_moved)).any():
             reach |= is_other & within(new.first, new.last, _MARGIN)
         if marked := staged.outdated.bits.keys() | staged.returning.bits.keys():
             is_marked = np.array([part.path in marked for _, part in self.parts], bool)

@@ -12,6 +12,7 @@ from longtail.times import NO_TIME
 
 COARSE = 15 * 60_000
 """With times in steps of this many milliseconds or more, two events may well give equal rows."""
+WIDEST_ZONE = 14 * 3_600_000
 
 LIVE, REMOVED, ASIDE, UNSTORED = range(4)
 """A row counts; was taken back; came with a delivery that is not accepted; or is no stored row."""
@@ -49,6 +50,7 @@ class Rows:
     identity: np.ndarray
     """A hash of the event id and the item, as one event may name several items. It is 0 without an id."""
     user: np.ndarray
+    item: np.ndarray
     kind: np.ndarray
     """A hash of the event's name. The lowest bit marks a return."""
     order: np.ndarray
@@ -61,6 +63,8 @@ class Rows:
     """Whether a table that loses files tonight still holds the row."""
     cuts: np.ndarray
     """Where each part's rows start, and where the last one's end."""
+    share: float = 1
+    """A sample has the rows of this share of all pairs of user and item."""
 
     def of_parts(self, parts: np.ndarray) -> np.ndarray:
         starts, lengths = self.cuts[parts], self.cuts[parts + 1] - self.cuts[parts]
@@ -192,7 +196,7 @@ def _runs(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.sort(starts << 32 | order) & 0xFFFFFFFF, starts
 
 
-def as_rows(arrays: Mapping[str, np.ndarray], parts: int) -> Rows:
+def as_rows(arrays: Mapping[str, np.ndarray], parts: int, share: float = 1) -> Rows:
     """Return the rows of these arrays, which are in the order of the `place` of their part."""
     cells = {name: array for name, array in arrays.items() if name not in ("place", "position")}
-    return Rows(**cells, cuts=np.searchsorted(arrays["place"], np.arange(parts + 1)))
+    return Rows(**cells, cuts=np.searchsorted(arrays["place"], np.arange(parts + 1)), share=share)
