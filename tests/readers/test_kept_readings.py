@@ -33,6 +33,16 @@ def test_a_night_too_short_to_show_any_shape(night, name):
     assert night("\n".join(lines(name)[:3]) + "\n") == whole[:2]
 
 
+@pytest.mark.parametrize("name", ["line-id-as-item.csv", "name-over-email.csv", "order-number-per-user.csv"])
+def test_a_first_night_too_short_to_show_any_shape_binds_no_later_one(night, write, name):
+    content = (CASES / name).read_text()
+    [alone] = survey([write(content)], InputSettings())
+    expected = [event for part in clean(alone.layout) for event in part.ratings.to_pylist()]
+    night("\n".join(lines(name)[:3]) + "\n")
+    assert night(content) == expected
+    assert night("\n".join(lines(name)[:3]) + "\n") == expected[:2]
+
+
 def test_the_first_night_settles_whether_the_day_comes_first(night):
     night("user,item,date\n1,1,13/02/2024\n")
     assert night("user,item,date\n1,1,01/03/2024\n")[0]["timestamp"] == 1_709_251_200_000

@@ -22,6 +22,8 @@ class Reading(BaseModel, frozen=True):
     clock_digits: int = 0
     reuses_order_ids: bool | None = None
     item_separator: str | None = None
+    is_guess: bool = False
+    """Whether no file of this layout has had rows enough to show the shapes of its columns."""
 
     def fits(self, header: Sequence[str], omits_blanks: bool = False) -> bool:
         """JSON `omits_blanks`: on a night of guests alone, no row may have the user's key."""

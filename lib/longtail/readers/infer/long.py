@@ -21,7 +21,7 @@ from longtail.readers.infer.doubts import Choice, Doubt, Doubts, refuse_with_tri
 from longtail.readers.infer.item_lists import find_item_separator
 from longtail.readers.infer.order_column import reuses_order_ids
 from longtail.readers.infer.roles import ROLES, find_roles
-from longtail.readers.infer.shapes import Sample
+from longtail.readers.infer.shapes import ENOUGH_ROWS, Sample
 from longtail.readers.infer.times import UNREADABLE, clock_digits, find_patterns, parse_times, with_any_clock
 from longtail.readers.infer.user_column import GUESTS
 from longtail.readers.infer.values import ValueRule, find_rule
@@ -79,11 +79,14 @@ def find_long(table: Table, settings: InputSettings, readings: Sequence[Reading]
     kept = next((reading for reading in readings if reading.fits(header, omits_blanks)), None)
     kept = None if settings.columns or not any(header) else kept
     along = _item_column_by_name(header, settings)
-    if kept:
+    if kept and not kept.is_guess:
         layout, doubts = _attempt(table, Sample.of_rows(table.sample(along=along)), settings, kept)
         if layout and not doubts:
             return layout
     sample = Sample.of_rows(table.sample(max(_LONG_LOOK_CELLS // max(len(header), 6), SAMPLE_ROWS), along))
+    if kept and kept.is_guess and sample.rows >= ENOUGH_ROWS and kept.fits(header):
+        # One date can settle whether the day comes first. All else was decided by names alone.
+        kept = Reading(layout=kept.layout, roles={}, ignored=(), time_patterns=kept.time_patterns)
     layout, doubts = _attempt(table, sample, settings, kept)
     lost_users = not kept and any(reading.fits(header, omits_blanks=True) for reading in readings)
     if lost_users and layout and "user" not in layout.roles and not settings.user_column:
@@ -235,4 +238,5 @@ def _reading(layout: Long, cast: Casting, kept: Reading | None) -> Reading | Non
         clock_digits=layout.clock_digits,
         reuses_order_ids=layout.reuses_order_ids if has_orders and not settings.order_ids else None,
         item_separator=layout.item_separator,
+        is_guess=sample.rows < ENOUGH_ROWS and (not kept or kept.is_guess),
     )
