@@ -2,13 +2,14 @@
 
 import re
 
+from longtail.readers.files import RANDOM_ID
 from longtail.readers.survey import is_query
 
 _FORMAT = re.compile(r"(\.[a-z][a-z0-9]{1,6}){1,2}$", re.I)
 # Dates, clock times and the random ids that writers put into names.
 _CHANGING = re.compile(
-    r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=\d*[a-f])[0-9a-f]{16,}"
-    r"|(?<!\d)(19|20)\d\d([-_./]?W?\d\d){1,2}([-_T ]\d\d([-_:.]?\d\d){0,2}Z?)?(?!\d)|\d{9,}"
+    RANDOM_ID.pattern
+    + r"|(?<!\d)(19|20)\d\d([-_./]?W?\d\d){1,2}([-_T ]\d\d([-_:.]?\d\d){0,2}Z?)?(?!\d)|\d{9,}"
     r"|(?<=year=)\d+|(?<=month=)\d+|(?<=day=)\d+|(?<=hour=)\d+"
     r"|(?:(?<=day)|(?<=night)|(?<=week)|(?<=month)|(?<=batch))[-_]?\d+",
     re.I,

@@ -20,7 +20,9 @@ from longtail.readers.cleaning import REJECTS, joined
 _SCHEMA = REJECTS.insert(0, pa.field("file", pa.string()))
 
 
-def as_rejects(events: pa.Table, reason: str) -> pa.Table:
+def out_of_scale_rejects(events: pa.Table, feedback: Feedback) -> pa.Table:
+    events = events.filter(is_out_of_scale(column(events, "value"), feedback))
+    reason = f"rating outside the scale {feedback.low:g} to {feedback.high:g} (input.scale)"
     text, users = joined(events.select(["user_id", "item_id", "value"]).columns), events["user_id"]
     return pa.table(
         [events["row"], pa.repeat(reason, len(events)), text, users.cast(pa.string())], schema=REJECTS
@@ -43,12 +45,11 @@ def _reaches_out_of_scale(part: Part, feedback: Feedback) -> bool:
 def _rejects_of(folder: Location, delivery: Delivery, feedback: Feedback) -> pa.Table:
     """Return the file, row, reason, text and user_id of each rejected row of a delivery."""
     found = [(part.file, part.rows_above, (folder / part.path).read_table()) for part in delivery.rejects]
-    reason = f"rating outside the scale {feedback.low:g} to {feedback.high:g} (input.scale)"
     for part in delivery.parts:
         if _reaches_out_of_scale(part, feedback):
-            events = read_part(folder, part)
-            outside = events.filter(is_out_of_scale(column(events, "value"), feedback))
-            found.append((part.file, part.rows_above, as_rejects(outside, reason)))
+            found.append(
+                (part.file, part.rows_above, out_of_scale_rejects(read_part(folder, part), feedback))
+            )
     tables = [
         pa.table(
             [pa.repeat(delivery.files[file].name, len(rows)), pc.add(rows["row"], above), *rows.columns[1:]],

@@ -15,7 +15,7 @@ from longtail.config import Config
 from longtail.dataset.item_features import item_features, user_features
 from longtail.errors import InputError
 from longtail.feedback import Feedback
-from longtail.history.rejects import as_rejects, is_out_of_scale
+from longtail.history.rejects import is_out_of_scale, out_of_scale_rejects
 from longtail.readers.cleaning import clean
 from longtail.readers.dataframes import as_files
 from longtail.readers.ids import ids_matching
@@ -143,13 +143,12 @@ def _examine(files: list[InputFile], settings: InputSettings, report: CheckRepor
         feedback = decide_feedback([evidence for evidence, _, _ in read], settings)
         what = "scale" if feedback.explicit else "values"
         report.add("feedback", f"{feedback.kind}, {what} {feedback.low:g} to {feedback.high:g}")
-    reason = f"rating outside the scale {feedback.low:g} to {feedback.high:g} (input.scale)"
     good_parts, bad_parts = [], []
     for evidence, events, rejects in read:
         values = to_numpy(one_chunk(events["value"]))
         outside = is_out_of_scale(values, feedback)
         good_parts.append(events.filter(~outside & (feedback.explicit | (values != 0))))
-        rejects = pa.concat_tables([rejects, as_rejects(events.filter(outside), reason)])
+        rejects = pa.concat_tables([rejects, out_of_scale_rejects(events, feedback)])
         bad_parts.append(rejects.append_column("file", pa.repeat(evidence.name, len(rejects))))
     good, bad = compacted(pa.concat_tables(good_parts)), pa.concat_tables(bad_parts)
     for label, text in _counts(good, feedback, settings):

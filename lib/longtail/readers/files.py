@@ -26,7 +26,7 @@ _WILDCARD = re.compile(r"[*?\[]")
 NOT_DATA = re.compile(
     r"^[._~]|^(readme|licen[cs]e)\b|(\.(md|crc|tmp|part|partial|done)|~|\._copying_)$", re.I
 )
-_RANDOM = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=\d*[a-f])[0-9a-f]{16,}", re.I)
+RANDOM_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=\d*[a-f])[0-9a-f]{16,}", re.I)
 _DATE = re.compile(
     r"(?<!\d)(?<!\d[a-z])((?:19|20)\d\d)"
     r"(?:[-_./](\d\d)[-_./](\d\d)(?!\d)|(\d\d)(\d\d)(?=[\W_]|T\d|$|\d{6}(?!\d))|/month=(\d\d?)/day=(\d\d?))"
@@ -126,7 +126,7 @@ def _describe(root: Location, location: Location, info: fs.FileInfo) -> Found:
 def _day(root: Location, location: Location) -> date | None:
     # A date in the name of a distant folder, such as a project's, says nothing about the file.
     near = len((root.parent if root == location else root).parent.path)
-    path = _RANDOM.sub(lambda match: "x" * len(match[0]), location.path)
+    path = RANDOM_ID.sub(lambda match: "x" * len(match[0]), location.path)
     dates = [(path[: m.start()].endswith("=") and "/" in path[m.end() :], m) for m in _DATE.finditer(path)]
     for is_partition, match in sorted(dates, key=lambda pair: pair[0])[::-1]:
         if match.end() > near or (

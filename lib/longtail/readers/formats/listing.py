@@ -44,9 +44,6 @@ class Listing(Table):
     def description(self) -> str:
         return f"{self.file.description}, with a list of items on each line from row {self.skip + 1}"
 
-    def spans(self) -> Sequence[Span | None]:
-        return [None]
-
     def _batches(self, wanted: Sequence[int], span: Span | None, small: bool) -> Iterator[Batch]:
         done = 0
         for chunk in self.file.chunks(self.separator):

@@ -1,8 +1,9 @@
 """Parquet is read by Arrow, and its nested fields become columns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -38,21 +39,38 @@ def _opened(location: Location) -> Iterator[pq.ParquetFile]:
         raise InputError(f"{location}: is truncated or damaged Parquet: {str(error).strip()}") from None
 
 
-def leaves_of(kind: pa.DataType, name: str, path: tuple[str, ...]) -> Iterator[tuple[str, tuple[str, ...]]]:
-    if is_list(kind) and pa.types.is_struct(kind.value_type) and "[]" not in name:
-        yield from leaves_of(kind.value_type, f"{name}[]", path)
-    elif pa.types.is_struct(kind):
-        for inner in kind:
-            yield from leaves_of(inner.type, f"{name}.{inner.name}", (*path, inner.name))
-    else:
-        yield name, path
+def leaves_of(fields: Iterable[pa.Field]) -> dict[str, tuple[str, ...]]:
+    """Return the path of each plain or nested column, by a name such as `items[].sku`."""
+
+    def leaves(kind: pa.DataType, name: str, path: tuple[str, ...]) -> Iterator[tuple[str, tuple[str, ...]]]:
+        if is_list(kind) and pa.types.is_struct(kind.value_type) and "[]" not in name:
+            yield from leaves(kind.value_type, f"{name}[]", path)
+        elif pa.types.is_struct(kind):
+            for inner in kind:
+                yield from leaves(inner.type, f"{name}.{inner.name}", (*path, inner.name))
+        else:
+            yield name, path
+
+    return dict(leaf for field in fields for leaf in leaves(field.type, field.name, (field.name,)))
 
 
-def column_at(column: pa.Array, path: Sequence[str]) -> pa.Array:
+def leaf_batches(
+    paths: Sequence[tuple[str, ...]],
+    wanted: Sequence[int],
+    read: Callable[[list[str]], Iterable[pa.RecordBatch]],
+) -> Iterator[Batch]:
+    """Yield the wanted leaves of the batches that `read` gives for their top-level columns."""
+    done = 0
+    for rows in read(list({paths[index][0]: None for index in wanted})):
+        numbers, done = np.arange(done + 1, done + len(rows) + 1), done + len(rows)
+        yield Batch({i: _column_at(rows.column(paths[i][0]), paths[i][1:]) for i in wanted}, numbers, done)
+
+
+def _column_at(column: pa.Array, path: Sequence[str]) -> pa.Array:
     if is_list(column.type):
-        return lists_of(to_numpy(column.value_lengths().fill_null(0)), column_at(column.flatten(), path))
+        return lists_of(to_numpy(column.value_lengths().fill_null(0)), _column_at(column.flatten(), path))
     if path:
-        return column_at(pc.struct_field(column, [path[0]]), path[1:])
+        return _column_at(pc.struct_field(column, [path[0]]), path[1:])
     if pa.types.is_dictionary(column.type) and pa.types.is_string(column.type.value_type):
         lengths = pc.binary_length(column.dictionary)
         longest = pc.max(lengths).as_py() or 0
@@ -75,9 +93,8 @@ class Parquet(Table):
         if len(set(schema.names)) < len(schema.names):
             raise InputError("has two columns of one name; rename one")
         # pandas stores its index last, where a matrix needs it first.
-        index, leaves = (schema.pandas_metadata or {}).get("index_columns", []), dict[str, tuple[str, ...]]()
-        for field in sorted(schema, key=lambda field: field.name not in index):
-            leaves |= dict(leaves_of(field.type, field.name, (field.name,)))
+        index = (schema.pandas_metadata or {}).get("index_columns", [])
+        leaves = leaves_of(sorted(schema, key=lambda field: field.name not in index))
         return cls(location, tuple(leaves), tuple(leaves.values()))
 
     @property
@@ -93,18 +110,16 @@ class Parquet(Table):
         return list(zip(starts, [*starts[1:], len(ends)], strict=True))
 
     def _batches(self, wanted: Sequence[int], span: Span | None, small: bool) -> Iterator[Batch]:
-        tops, done = list({self.paths[index][0]: None for index in wanted}), 0
+        most = SAMPLE_ROWS if small else _BATCH_CELLS // len(wanted)
+        return leaf_batches(self.paths, wanted, partial(self._read, span, most))
+
+    def _read(self, span: Span | None, most_rows: int, tops: list[str]) -> Iterator[pa.RecordBatch]:
         with _opened(self.location) as file:
             groups = range(*(span or (0, file.num_row_groups)))
             sizes = [(one.total_byte_size, one.num_rows) for one in map(file.metadata.row_group, groups)]
             row_bytes = max((size // max(rows, 1) for size, rows in sizes), default=0) + 1
-            size = min(
-                SAMPLE_ROWS if small else _BATCH_CELLS // len(wanted), limits.BATCH_BYTES // 4 // row_bytes
-            )
+            size = max(min(most_rows, limits.BATCH_BYTES // 4 // row_bytes), 1)
             # Arrow cannot join the dictionaries of a nested column across row groups.
             nested = any(pa.types.is_nested(field.type) for field in file.schema_arrow if field.name in tops)
             for some in [[group] for group in groups] if nested or not groups else [groups]:
-                for rows in file.iter_batches(max(size, 1), some, tops, use_threads=False):
-                    numbers, done = np.arange(done + 1, done + len(rows) + 1), done + len(rows)
-                    columns = {i: column_at(rows.column(self.paths[i][0]), self.paths[i][1:]) for i in wanted}
-                    yield Batch(columns, numbers, done)
+                yield from file.iter_batches(size, some, tops, use_threads=False)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
+import pyarrow as pa
 
-from longtail.readers.formats.parquet import column_at, leaves_of
+from longtail.readers.formats.parquet import leaf_batches, leaves_of
 from longtail.readers.formats.table import SAMPLE_ROWS, Batch, Span, Table
 from longtail.readers.tables.data_file import DataFile
 
@@ -17,23 +17,17 @@ class Scanned(Table):
 
     @classmethod
     def open(cls, entry: DataFile) -> "Scanned":
-        leaves = dict(
-            leaf for column in entry.schema for leaf in leaves_of(column.type, column.name, (column.name,))
-        )
+        leaves = leaves_of(entry.schema)
         return cls(entry.location, tuple(leaves), tuple(leaves.values()), entry)
 
     @property
     def description(self) -> str:
         return f"a data file of its {self.entry.kind} table"
 
-    def spans(self) -> Sequence[Span | None]:
-        return [None]
-
     def _batches(self, wanted: Sequence[int], span: Span | None, small: bool) -> Iterator[Batch]:
-        done = 0
-        for batch in self.entry.scan(list({self.paths[index][0]: None for index in wanted})):
-            size = SAMPLE_ROWS if small else max(len(batch), 1)
-            for rows in (batch[start : start + size] for start in range(0, len(batch), size)):
-                numbers, done = np.arange(done + 1, done + len(rows) + 1), done + len(rows)
-                columns = {i: column_at(rows.column(self.paths[i][0]), self.paths[i][1:]) for i in wanted}
-                yield Batch(columns, numbers, done)
+        def pieces(columns: list[str]) -> Iterator[pa.RecordBatch]:
+            for batch in self.entry.scan(columns):
+                size = SAMPLE_ROWS if small else max(len(batch), 1)
+                yield from (batch[start : start + size] for start in range(0, len(batch), size))
+
+        return leaf_batches(self.paths, wanted, pieces)

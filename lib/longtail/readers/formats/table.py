@@ -66,9 +66,9 @@ class Table(ABC):
     @abstractmethod
     def description(self) -> str: ...
 
-    @abstractmethod
     def spans(self) -> Sequence[Span | None]:
-        """Return stretches of the file that can be read independently."""
+        """Return stretches of the file that can be read independently. None is all of it."""
+        return [None]
 
     @abstractmethod
     def _batches(self, wanted: Sequence[int], span: Span | None, small: bool) -> Iterator[Batch]: ...

@@ -29,7 +29,6 @@ class DataFile(ABC):
     table: Location = field(repr=False)
     table_id: str = field(repr=False)
     """A table that is dropped and made again in the same place has another id."""
-    version: int = field(repr=False)
     rows: int | None = field(repr=False)
     """The number of live rows, if the log gives it."""
     schema: pa.Schema = field(repr=False, hash=False)

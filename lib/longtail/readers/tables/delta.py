@@ -96,7 +96,6 @@ def live_files(table: Location) -> list[DataFile]:
                     key=key_of(action["path"], action["size_bytes"], values, bits, definition),
                     location=location,
                     table_id=str(metadata.id),
-                    version=log.version(),
                     rows=None if rows is None else rows - int(gone.sum()),
                     schema=schema,
                     partitions=values,

@@ -119,7 +119,6 @@ def files_of_version(metadata_file: Location) -> list[DataFile]:
                 location=located(task.file.file_path),
                 table=located(metadata.location),
                 table_id=str(metadata.table_uuid),
-                version=metadata.current_snapshot_id or 0,
                 rows=None if task.delete_files else task.file.record_count,
                 schema=schema,
                 metadata=present,
