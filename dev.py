@@ -3,7 +3,7 @@
 python dev.py demo                        install, then run the job on a small generated example
 python dev.py test [PYTEST ARGS]          install what the tests need, then run them
 python dev.py conformance [PYTEST ARGS]   test a lake on disk and on S3, GCS and Azure servers on loopback
-python dev.py hosts [PYTEST ARGS]         run nights on several hosts in network namespaces; needs root
+python dev.py hosts [PYTEST ARGS]         run nights under Airflow's scheduler, and on several hosts (as root)
 python dev.py lowest [PYTEST ARGS]        test with the lowest declared versions, Spark 3.5 among them
 python dev.py install                     install what `test` needs, and the benchmarks' peers
 """
@@ -79,6 +79,8 @@ def install_project(extras: tuple[str, ...] = (), groups: tuple[str, ...] = ()) 
     say("installing Python packages into .venv")
     project = f".[{','.join(extras)}]" if extras else "."
     install_packages("--editable", project, *(f"--group={group}" for group in groups))
+    # Where PYTHONDONTWRITEBYTECODE is set, each Spark worker would otherwise compile the library anew.
+    run(PYTHON, "-m", "compileall", "-q", "lib")
     record.write_text("\n".join(sorted(wanted)))
 
 
