@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from scipy.special import log_softmax
 
 from longtail.kernels.network import Layers
+from longtail.kernels.sparse import Rows
 from tests.kernels.dense import seeds
 
 
@@ -19,7 +20,7 @@ def test_the_gradient_is_the_slope_of_the_loss(seed):
         scores = features @ direct + np.maximum(features @ hidden + biases, 0) @ output
         return -log_softmax(np.where(offered, scores, -np.inf), axis=1)[:, 0].mean()
 
-    slope = sum(
-        (a * b).sum() for a, b in zip(layers.gradient(features, offered, targets), direction, strict=True)
-    )
+    choices = Rows.from_lists(np.where(offered, 0, -1), targets)
+    gradient = layers.gradient(features[offered], np.zeros(offered.sum()), choices)
+    slope = sum((a * b).sum() for a, b in zip(gradient, direction, strict=True))
     assert_allclose(slope, (loss(1e-7) - loss(-1e-7)) / 2e-7, rtol=1e-3, atol=1e-4)

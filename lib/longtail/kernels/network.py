@@ -6,6 +6,7 @@ import numpy as np
 
 from longtail.kernels.choice import softmax_terms
 from longtail.kernels.compiled import kernel
+from longtail.kernels.sparse import Rows, pointers
 from longtail.kernels.vectors import LANE, add_scaled, load, positive_part, store, zero
 
 _UNITS = 32
@@ -41,18 +42,46 @@ class Layers(NamedTuple):
         active = (self._activations(features) > 0).mean(axis=0)
         return np.asarray(self.direct + self.hidden @ (active * self.output))
 
-    def gradient(self, features: np.ndarray, offered: np.ndarray, targets: np.ndarray) -> "Layers":
-        """Return the gradient of the users' mean cross-entropy. The shapes are those of `fit_network`."""
-        scores, offered = softmax_terms(offered, targets)[0], offered > 0
-        flat = features[offered]
-        units = self._activations(flat)
-        scores[offered] += flat @ self.direct + units @ self.output
-        shares = np.exp(scores - scores.max(axis=1, keepdims=True))
-        errors = (shares / shares.sum(axis=1, keepdims=True) - targets)[offered] / len(targets)
-        through = (units > 0) * errors[:, None]
-        return Layers(
-            errors @ flat, (flat.T @ through) * self.output, through.sum(axis=0) * self.output, errors @ units
-        )
+    def gradient(self, features: np.ndarray, offsets: np.ndarray, choices: Rows) -> "Layers":
+        """Return the gradient of the users' mean cross-entropy.
+
+        `choices` has a row for each user, whose values are the targets of their candidates. `features` and
+        `offsets`, as from `softmax_terms`, have a row for each of those entries.
+        """
+        units, errors = features @ self.hidden, features @ self.direct + offsets
+        biases, output = _propagate_back(choices, self.biases, self.output, units, errors)
+        return Layers(errors @ features, features.T @ units, biases, output)
+
+
+@kernel(writes=("units", "scores"))
+def _propagate_back(
+    choices: Rows, biases: np.ndarray, output: np.ndarray, units: np.ndarray, scores: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Replace the units' inputs and the direct scores by the loss's slopes in them.
+
+    Return its slopes in the biases and in the output weights.
+    """
+    by_bias, by_output, nothing = np.zeros_like(biases), np.zeros_like(output), np.float32(0)
+    users, width = len(choices.indptr) - 1, np.uint64(len(output))
+    for user in range(users):
+        entries = range(np.uint64(choices.indptr[user]), np.uint64(choices.indptr[user + 1]))
+        peak, total = -np.inf, 0.0
+        for entry in entries:
+            score = scores[entry]
+            for unit in range(width):
+                units[entry, unit] = max(units[entry, unit] + biases[unit], nothing)
+                score += units[entry, unit] * output[unit]
+            scores[entry], peak = score, max(peak, score)
+        for entry in entries:
+            scores[entry] = np.exp(np.float32(scores[entry] - peak))
+            total += scores[entry]
+        for entry in entries:
+            error = scores[entry] = np.float32((scores[entry] / total - choices.values[entry]) / users)
+            for unit in range(width):
+                by_output[unit] += error * units[entry, unit]
+                units[entry, unit] = error * output[unit] if units[entry, unit] > 0 else nothing
+                by_bias[unit] += units[entry, unit]
+    return by_bias, by_output
 
 
 @kernel
@@ -92,11 +121,16 @@ def fit_network(features: np.ndarray, offered: np.ndarray, chosen: np.ndarray, s
     `softmax_terms`.
     """
     random, (users, _, width) = np.random.default_rng(seed), features.shape
-    sample = features[:1000][offered[:1000] > 0].astype(float)
+    is_offered = offered > 0
+    indptr, features = pointers(is_offered.sum(axis=1)), features[is_offered]
+    sample = features[: indptr[min(users, 1000)]].astype(float)
     center, spread = sample.mean(axis=0).astype(np.float32), sample.std(axis=0).astype(np.float32)
     # A feature that never varied in learning must not count when it does later.
     scale = np.where(spread > 1e-4, 1 / np.maximum(spread, 0.05), 0).astype(np.float32)
-    targets = softmax_terms(offered, chosen)[1]
+    features -= center
+    features *= scale
+    offsets, targets = (terms[is_offered] for terms in softmax_terms(offered, chosen))
+    choices = Rows(indptr, np.arange(len(targets), dtype=np.int32), targets)
     layers = Layers(
         np.zeros(width, np.float32),
         random.standard_normal((width, _UNITS), np.float32) / np.float32(width**0.5),
@@ -108,10 +142,8 @@ def fit_network(features: np.ndarray, offered: np.ndarray, chosen: np.ndarray, s
     epochs = [np.array_split(random.permutation(users), -(-users // _BATCH)) for _ in range(_MOST_EPOCHS)]
     batches = [batch for epoch in epochs for batch in epoch][:_STEPS]
     for step, batch in enumerate(batches, 1):
-        standardized = features[batch]
-        standardized -= center
-        standardized *= scale
-        gradient = layers.gradient(standardized, offered[batch], targets[batch])
+        some = choices.take(batch)
+        gradient = layers.gradient(features.take(some.indices, axis=0), offsets[some.indices], some)
         rate = _LEARNING_RATE * (1 - step / (len(batches) + 1))
         for layer, slope, mean, square in zip(layers, gradient, means, squares, strict=True):
             mean += 0.1 * (slope - mean)
