@@ -15,19 +15,22 @@ def table(seed):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_the_nearest_rows_are_those_of_a_plain_product(seed):
+@pytest.mark.parametrize(("weight", "n"), [(1, 7), (0.1, 1), (0, 7)])
+def test_the_nearest_rows_are_those_of_a_plain_product(seed, weight, n):
+    """The less the full columns weigh, the more searches end without them."""
     dense, random = table(seed)
+    dense[:, dense.all(axis=0)] *= weight
     rows, candidates = (
         Rows.from_scipy(sparse.csr_array(dense)),
         np.flatnonzero(random.random(90) < 0.2 * seed),
     )
-    items, products = SearchTable.of(rows, 30, candidates).nearest(rows, Rows.one_each(np.arange(90)), 7)
+    items, products = SearchTable.of(rows, 30, candidates).nearest(rows, Rows.one_each(np.arange(90)), n)
     for row in range(90):
         plain = sorted(
             ((dense[row] @ dense[other], other) for other in candidates if other != row), reverse=True
         )
-        best = [pair for pair in plain[:7] if pair[0] > 0]
-        assert items[row].tolist() == [other for _, other in best] + [-1] * (7 - len(best))
+        best = [pair for pair in plain[:n] if pair[0] > 0]
+        assert items[row].tolist() == [other for _, other in best] + [-1] * (n - len(best))
         assert_allclose(products[row, : len(best)], [product for product, _ in best], atol=1e-4)
 
 

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from longtail.kernels.best import new_heaps, ranked
+from longtail.kernels.best import VACANT, entry_score, key_of, new_heaps, offer, ranked
 from longtail.kernels.compiled import kernel
 from longtail.kernels.sparse import Rows
-from longtail.kernels.top_n import Ranked, pad_columns, scan_scores
+from longtail.kernels.top_n import Ranked, is_banned, pad_columns, scan_scores
+from longtail.kernels.vectors import leading_dot
 
 # BLAS multiplies a column that this share of the rows fill faster than a walk along its entries does.
 _FULL_SHARE = 0.1
 _BATCH_CELLS = 1 << 20
 
 
-@dataclass(frozen=True)
-class SearchTable:
+class SearchTable(NamedTuple):
     """Candidate rows, split into a dense table of the full columns and the entries of the others."""
 
     items: np.ndarray
@@ -37,12 +37,15 @@ class SearchTable:
 
     def nearest(self, queries: Rows, banned: Rows, n: int) -> Ranked:
         """Return the n candidates with the largest positive products with each query."""
-        heaps, size = new_heaps(queries.height, n), max(_BATCH_CELLS // max(len(self.items), 1), 16)
-        for first in range(0, queries.height if len(self.items) else 0, size):
-            batch = queries.between(first, min(first + size, queries.height))
-            products = _dense_part(batch, self.is_full) @ self.dense.T
-            _add_products(batch, self.by_column, products)
-            scan_scores(products, self.offsets, self.items, banned, first + np.arange(batch.height), heaps)
+        heaps, full = new_heaps(queries.height, n), _dense_part(queries, self.is_full)
+        is_settled = np.zeros(queries.height, bool)
+        _offer_met(queries, full, self, banned, heaps, is_settled)
+        unsettled, size = np.flatnonzero(~is_settled), max(_BATCH_CELLS // max(len(self.items), 1), 16)
+        for first in range(0, len(unsettled), size):
+            rows = unsettled[first : first + size]
+            products, heaps[rows] = full[rows] @ self.dense.T, VACANT
+            _add_products(queries.take(rows), self.by_column, products)
+            scan_scores(products, self.offsets, self.items, banned, rows, heaps)
         items, products = ranked(heaps)
         return np.where(products > 0, items, -1), np.where(products > 0, products, np.float32(-np.inf))
 
@@ -51,6 +54,49 @@ def _dense_part(rows: Rows, is_full: np.ndarray) -> np.ndarray:
     rows, table = rows.where(is_full[rows.indices]), np.zeros((rows.height, is_full.sum()), np.float32)
     table[rows.owners(), (np.cumsum(is_full) - 1)[rows.indices]] = rows.values
     return table
+
+
+@kernel(writes=("heaps", "is_settled"))
+def _offer_met(
+    queries: Rows,
+    full: np.ndarray,
+    table: SearchTable,
+    banned: Rows,
+    heaps: np.ndarray,
+    is_settled: np.ndarray,
+) -> None:
+    """Offer each query the candidates that share a rare column with it, if those are few.
+
+    That settles its search if no other candidate could get in by the full columns alone.
+    """
+    (items, _, _, dense, by_column), width = table, full.shape[1]
+    sums, met_by = np.zeros(len(items), np.float32), np.full(len(items), -1, np.int32)
+    met, longest = np.empty(len(items), np.int32), np.float32(0)
+    for other in range(len(items)):
+        longest = max(longest, leading_dot(dense, other, dense, other, width))
+    for row in range(len(heaps)):
+        entries, work, count = range(queries.indptr[row], queries.indptr[row + 1]), 0, 0
+        for entry in entries:
+            work += by_column.indptr[queries.indices[entry] + 1] - by_column.indptr[queries.indices[entry]]
+        reach = np.sqrt(longest * leading_dot(full, row, full, row, width))
+        if reach > 0 and work > _FULL_SHARE * len(items):
+            continue
+        for entry in entries:
+            column = queries.indices[entry]
+            for link in range(by_column.indptr[column], by_column.indptr[column + 1]):
+                other = by_column.indices[link]
+                if met_by[other] != row:
+                    met[count], met_by[other], sums[other] = (
+                        other,
+                        row,
+                        leading_dot(full, row, dense, other, width),
+                    )
+                    count += 1
+                sums[other] += queries.values[entry] * by_column.values[link]
+        for other in met[:count]:
+            if sums[other] >= entry_score(heaps, row) and not is_banned(banned, row, items[other]):
+                offer(heaps, row, key_of(sums[other], items[other]), None, 0)
+        is_settled[row] = reach == 0 or entry_score(heaps, row) > 1.0001 * reach
 
 
 @kernel(writes=("products",))

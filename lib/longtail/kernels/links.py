@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from longtail.kernels.compiled import helper, kernel
+from longtail.kernels.compiled import kernel
 from longtail.kernels.sparse import Rows
+from longtail.kernels.vectors import leading_dot
 
 _CONVERGED = 1e-12
 
@@ -38,14 +39,6 @@ def count_followers(sequences: Rows, starts: np.ndarray, positions: np.ndarray, 
     return indptr, indices[:filled], values[:filled]
 
 
-@helper
-def _dot(left: np.ndarray, row: int, right: np.ndarray, other: int, size: int) -> float:
-    total = np.float32(0)
-    for column in range(np.uint64(size)):
-        total += left[row, column] * right[other, column]
-    return total  # type: ignore[return-value]
-
-
 @kernel
 def regress_on_neighbors(gram: Rows, diagonal: np.ndarray, first: int, stop: int, steps: int) -> np.ndarray:
     """Return a weight for each entry of the rows from `first` up to `stop` of a pruned, symmetric matrix.
@@ -78,11 +71,11 @@ def regress_on_neighbors(gram: Rows, diagonal: np.ndarray, first: int, stop: int
             place_of[indices[start + row]] = most
             vectors[residual, row] = values[start + row]
         energy = np.float32(0)
-        enough = _CONVERGED * _dot(vectors, residual, vectors, residual, size)
+        enough = _CONVERGED * leading_dot(vectors, residual, vectors, residual, size)
         for step in range(steps):
             for row in range(size):
-                vectors[residual_image, row] = _dot(system, row, vectors, residual, size)
-            previous, energy = energy, _dot(vectors, residual, vectors, residual_image, size)
+                vectors[residual_image, row] = leading_dot(system, row, vectors, residual, size)
+            previous, energy = energy, leading_dot(vectors, residual, vectors, residual_image, size)
             if abs(energy) <= enough:
                 break
             kept = energy / previous if step else np.float32(0)
@@ -91,7 +84,7 @@ def regress_on_neighbors(gram: Rows, diagonal: np.ndarray, first: int, stop: int
                 vectors[direction_image, row] = (
                     vectors[residual_image, row] + kept * vectors[direction_image, row]
                 )
-            length = energy / _dot(vectors, direction_image, vectors, direction_image, size)
+            length = energy / leading_dot(vectors, direction_image, vectors, direction_image, size)
             for row in range(size):
                 weights[start - indptr[first] + row] += length * vectors[direction, row]
                 vectors[residual, row] -= length * vectors[direction_image, row]

@@ -14,6 +14,8 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
+from longtail.kernels.compiled import helper
+
 LANE = 16
 """A cache line holds this many floats. Tables are padded with zeros to a multiple of it."""
 
@@ -44,6 +46,15 @@ def zeros_like_rows(array: np.ndarray, rows: int) -> np.ndarray:
     if array.ndim == 2 and array.dtype == np.float32:
         return aligned(rows, array.shape[1])
     return np.zeros((rows, *array.shape[1:]), array.dtype)
+
+
+@helper
+def leading_dot(left: np.ndarray, row: int, right: np.ndarray, other: int, size: int) -> float:
+    """Return the dot product of the first `size` columns of two rows, for tables of any width."""
+    total = np.float32(0)
+    for column in range(np.uint64(size)):
+        total += left[row, column] * right[other, column]
+    return total  # type: ignore[return-value]
 
 
 class Vector(types.Type):

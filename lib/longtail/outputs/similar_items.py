@@ -120,9 +120,8 @@ def _joined(found: list[tuple[Shards, bool]], block: int) -> tuple[Rows, np.ndar
     neighbors, supports = rows_of(stored[0][0]), stored[0][0]["supports"] * stored[0][1]
     for arrays, counts_raters in stored[1:]:
         more, width = rows_of(arrays), np.int64(found[0][0].bounds[-1])
-        is_new = ~np.isin(
-            more.owners() * width + more.indices, neighbors.owners() * width + neighbors.indices
-        )
+        offered, known = (rows.owners() * width + rows.indices for rows in (more, neighbors))
+        is_new = np.isin(offered, known, assume_unique=True, invert=True)
         # Similarities never rise along a list, though they come from different measures.
         lowest = np.append(neighbors.values, np.float32(np.inf))[
             np.where(neighbors.lengths > 0, neighbors.indptr[1:] - 1, -1)
