@@ -77,7 +77,7 @@ class Baseline(OrderedModel):
         return self.ratings.shards("item", self.folder / "item").gather("biases")
 
     def _levels_of(self, users: Users) -> np.ndarray:
-        biases = self.ratings.shards("user", self.folder / "user").read(users.block)["biases"]
+        biases = users.block_of(self.ratings.shards("user", self.folder / "user"))["biases"]
         biases, visitors = pick(biases, users.places), np.flatnonzero(users.places < 0)
         if len(visitors):
             rows = users.take(visitors).levels

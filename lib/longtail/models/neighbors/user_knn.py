@@ -8,7 +8,7 @@ import numpy as np
 
 from longtail.algorithms.neighbors import Matrix, Search, find_neighbors, neighbors_of
 from longtail.compute.cluster import Cluster
-from longtail.dataset.shards import Shards
+from longtail.dataset.shards import Shards, rows_of
 from longtail.dataset.users import Users
 from longtail.kernels.listed import link_terms
 from longtail.kernels.sparse import Rows
@@ -64,7 +64,7 @@ class UserKnn(Model):
 
     def _neighbors(self, users: Users, count: int) -> Rows:
         """Return a row of nearest users for each of `users`. Those of new visitors are searched for now."""
-        stored = self._shards.rows(users.block).first(count)
+        stored = rows_of(users.block_of(self._shards)).first(count)
         visitors = np.flatnonzero((users.places < 0) & (users.rows.lengths > 0))
         if not len(visitors):
             return stored.take(users.places)
