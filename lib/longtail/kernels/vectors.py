@@ -2,10 +2,12 @@
 
 Numba's own loops over 64 floats spend most of their time on loop overhead. Here the width is part of the
 type, so LLVM keeps a whole row in registers, on any processor. Kernels take the width as `lanes`, a tuple
-whose length Numba specialises on.
+whose length Numba specialises on. The value is made of parts of one cache line each, as LLVM handles a
+single vector element by element unless its width is a power of two.
 """
 
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ LANE = 16
 """A cache line holds this many floats. Tables are padded with zeros to a multiple of it."""
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+_PART = ir.VectorType(_FLOAT, LANE)
 _FAST = ("reassoc", "contract", "nsz")
 # An intrinsic is called without its first parameter, which a type checker cannot know.
 intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
@@ -66,7 +69,7 @@ class Vector(types.Type):
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(_FLOAT, vector.width))
+        super().__init__(manager, vector, ir.ArrayType(_PART, vector.width // LANE))
 
 
 def _address(context: Any, builder: Any, table_type: Any, table: Any, row: Any, width: int) -> Any:
@@ -86,10 +89,20 @@ def _splat(builder: Any, scalar: Any, vector_type: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(_INT, vector_type.count)(None))
 
 
+def _parts(builder: Any, vector: Any) -> list[Any]:
+    return [builder.extract_value(vector, number) for number in range(vector.type.count)]
+
+
+def _lines(context: Any, builder: Any, table_type: Any, table: Any, row: Any, width: int) -> list[Any]:
+    """Return the address of each part of a row."""
+    start = builder.bitcast(_address(context, builder, table_type, table, row, width), _PART.as_pointer())
+    return [builder.gep(start, [_INT(number)]) for number in range(width // LANE)]
+
+
 @intrinsic
 def zero(typing: Any, lanes: Any) -> Any:
     width = len(lanes) * LANE
-    return Vector(width)(lanes), lambda *_: ir.VectorType(_FLOAT, width)(None)
+    return Vector(width)(lanes), lambda *_: ir.ArrayType(_PART, len(lanes))(None)
 
 
 @intrinsic
@@ -98,7 +111,8 @@ def load(typing: Any, table: Any, row: Any, lanes: Any) -> Any:
     width = len(lanes) * LANE
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, table, values[0], values[1], width), align=4)
+        lines = _lines(context, builder, table, values[0], values[1], width)
+        return cgutils.pack_array(builder, [builder.load(line, align=4) for line in lines])
 
     return Vector(width)(table, types.intp, lanes), generate
 
@@ -106,8 +120,9 @@ def load(typing: Any, table: Any, row: Any, lanes: Any) -> Any:
 @intrinsic
 def store(typing: Any, table: Any, row: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, table, values[0], values[1], vector.width)
-        builder.store(values[2], address, align=4)
+        lines = _lines(context, builder, table, values[0], values[1], vector.width)
+        for part, line in zip(_parts(builder, values[2]), lines, strict=True):
+            builder.store(part, line, align=4)
 
     return types.none(table, types.intp, vector), generate
 
@@ -115,10 +130,8 @@ def store(typing: Any, table: Any, row: Any, vector: Any) -> Any:
 @intrinsic
 def prefetch(typing: Any, table: Any, row: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, table, values[0], values[1], len(lanes) * LANE)
-        start = builder.bitcast(address, ir.IntType(8).as_pointer())
-        for lane in range(len(lanes)):
-            line = builder.gep(start, [_INT(4 * LANE * lane)])
+        for address in _lines(context, builder, table, values[0], values[1], len(lanes) * LANE):
+            line = builder.bitcast(address, ir.IntType(8).as_pointer())
             _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, _INT(0), _INT(3), _INT(1), fast=False)
 
     return types.none(table, types.intp, lanes), generate
@@ -127,8 +140,11 @@ def prefetch(typing: Any, table: Any, row: Any, lanes: Any) -> Any:
 @intrinsic
 def dot(typing: Any, left: Any, right: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        products = builder.fmul(*values, flags=_FAST)
-        return _call(builder, f"llvm.vector.reduce.fadd.v{left.width}f32", _FLOAT, _FLOAT(-0.0), products)
+        pairs = zip(*(_parts(builder, vector) for vector in values), strict=True)
+        sums = reduce(
+            partial(builder.fadd, flags=_FAST), [builder.fmul(*pair, flags=_FAST) for pair in pairs]
+        )
+        return _call(builder, f"llvm.vector.reduce.fadd.v{LANE}f32", _FLOAT, _FLOAT(-0.0), sums)
 
     return types.float32(left, right), generate
 
@@ -138,8 +154,12 @@ def add_scaled(typing: Any, base: Any, scale: Any, other: Any) -> Any:
     """Return base + scale * other."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        scaled = builder.fmul(_splat(builder, values[1], values[2].type), values[2], flags=_FAST)
-        return builder.fadd(values[0], scaled, flags=_FAST)
+        factor = _splat(builder, values[1], _PART)
+        pairs = zip(_parts(builder, values[0]), _parts(builder, values[2]), strict=True)
+        sums = [
+            builder.fadd(own, builder.fmul(factor, added, flags=_FAST), flags=_FAST) for own, added in pairs
+        ]
+        return cgutils.pack_array(builder, sums)
 
     return base(base, types.float32, other), generate
 
@@ -149,19 +169,21 @@ def positive_part(typing: Any, vector: Any) -> Any:
     """Return the vector with 0 for each negative element."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        zeros = values[0].type(None)
-        return builder.select(builder.fcmp_ordered("<", values[0], zeros), zeros, values[0])
+        zeros, parts = _PART(None), _parts(builder, values[0])
+        kept = [builder.select(builder.fcmp_ordered("<", part, zeros), zeros, part) for part in parts]
+        return cgutils.pack_array(builder, kept)
 
     return vector(vector), generate
 
 
 @intrinsic
 def reaching(typing: Any, vector: Any, threshold: Any) -> Any:
-    """Return one bit for each element that is at least `threshold`."""
+    """Return one bit for each element of a vector of one part that is at least `threshold`."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        reached = builder.fcmp_ordered(">=", values[0], _splat(builder, values[1], values[0].type))
-        return builder.zext(builder.bitcast(reached, ir.IntType(vector.width)), ir.IntType(64))
+        (part,) = _parts(builder, values[0])
+        reached = builder.fcmp_ordered(">=", part, _splat(builder, values[1], _PART))
+        return builder.zext(builder.bitcast(reached, ir.IntType(LANE)), ir.IntType(64))
 
     return types.int64(vector, types.float32), generate
 
