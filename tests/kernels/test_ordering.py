@@ -51,7 +51,7 @@ def test_places_from_end(seed):
     assert places_from_end(indptr, times, ties).tolist() == expected
 
 
-@pytest.mark.parametrize("kind", ["events", "timed", "untimed"])
+@pytest.mark.parametrize("kind", ["timed", "untimed"])
 @given(seed=seeds)
 def test_merging_repeats(kind, seed):
     random = np.random.default_rng(seed)
@@ -62,8 +62,8 @@ def test_merging_repeats(kind, seed):
     for pair in sorted(set(zip(users, items, strict=True))):
         rows = np.flatnonzero((users == pair[0]) & (items == pair[1]))
         latest = max(rows, key=lambda row: (times[row], files[row], values[row]))
-        value = {"events": values[rows].sum(), "timed": values[latest], "untimed": values[rows[-1]]}[kind]
+        value = values[latest if kind == "timed" else rows[-1]]
         expected.append((*pair, value, times[latest]))
     indptr, order = pointers(np.bincount(users, minlength=4)), np.lexsort((items, users))
-    indptr, *columns = merge_repeats(indptr, order, items, values, times, files, kind == "events")
+    indptr, *columns = merge_repeats(indptr, order, items, values, times, files)
     assert list(zip(np.repeat(np.arange(4), np.diff(indptr)), *columns, strict=True)) == expected

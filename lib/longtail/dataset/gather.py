@@ -125,7 +125,7 @@ def _store_layer(
         )
     if draft.feedback.explicit:
         arrays = (columns[name] for name in ("items", "values", "times", "files"))
-        *matrix, times = merge_repeats(indptr, order, *arrays, False)
+        *matrix, times = merge_repeats(indptr, order, *arrays)
         rows, disliked = Rows(*matrix), Rows.empty(user_count)
     else:
         events = Events(indptr, *(columns[name][order] for name in _EVENT_COLUMNS))

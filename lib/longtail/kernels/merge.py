@@ -14,9 +14,8 @@ def merge_repeats(
     values: np.ndarray,
     times: np.ndarray,
     files: np.ndarray,
-    add_up: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """`order` sorts the input by user, item and position. Events add up; of ratings the latest wins.
+    """`order` sorts the input by user, item and position. The latest rating wins.
 
     Equal times fall to the later file and then the higher rating, so the order of rows does not matter.
     Without times, the later row wins.
@@ -25,7 +24,7 @@ def merge_repeats(
     out_items = np.empty(len(order), np.int32)
     out_values = np.empty(len(order), np.float32)
     out_times = np.empty(len(order), np.int64)
-    last, total, file = -1, 0.0, 0
+    last, file = -1, 0
     for user in range(len(indptr) - 1):
         for position in range(indptr[user], indptr[user + 1]):
             row = order[position]
@@ -33,10 +32,7 @@ def merge_repeats(
             if position == indptr[user] or items[row] != out_items[last]:
                 last += 1
                 out_items[last], out_values[last], out_times[last] = items[row], value, time
-                total, file = float(value), files[row]
-            elif add_up:
-                total += value
-                out_values[last], out_times[last] = total, max(time, out_times[last])
+                file = files[row]
             elif time > out_times[last] or (
                 time == out_times[last] and (time == NO_TIME or files[row] > file or value > out_values[last])
             ):
