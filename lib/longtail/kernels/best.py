@@ -42,8 +42,8 @@ def label_of(key: int) -> int:
 
 
 @helper
-def offer(heaps: np.ndarray, row: int, key: int, notes: np.ndarray | None, note: int) -> None:
-    """Replace the row's worst key if `key` is better. `notes`, if given, keeps a number beside each key."""
+def offer(heaps: np.ndarray, row: int, key: int) -> None:
+    """Replace the row's worst key if `key` is better."""
     if key <= heaps[row, 0]:
         return
     size, place = heaps.shape[1], 0
@@ -53,12 +53,8 @@ def offer(heaps: np.ndarray, row: int, key: int, notes: np.ndarray | None, note:
         if heaps[row, child] >= key:
             break
         heaps[row, place] = heaps[row, child]
-        if notes is not None:
-            notes[row, place] = notes[row, child]
         place = child
     heaps[row, place] = key
-    if notes is not None:
-        notes[row, place] = note
 
 
 def decode(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

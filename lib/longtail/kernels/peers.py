@@ -9,12 +9,36 @@ from longtail.kernels.compiled import helper, kernel
 from longtail.kernels.sparse import Rows
 from longtail.kernels.vectors import add_pair
 
+# Looking at this many peers in a row costs as much as noting one that was touched.
+_PEERS_PER_NOTE = 8
+
 
 @helper
 def _add_row(sums: np.ndarray, rows: Rows, row: int, first: float, second: float) -> None:
     for link in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
         column = np.uint32(rows.indices[link])
         add_pair(sums, column, first * rows.values[link, 0], second * rows.values[link, 1])
+
+
+@helper
+def _row_dots(rows: Rows, row: int, table: np.ndarray) -> tuple[np.float32, np.float32]:
+    """Row -1 runs from the last pointer to the first: it is empty."""
+    first = second = np.float32(0)
+    for link in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
+        column = np.uint32(rows.indices[link])
+        first += table[column, 0] * rows.values[link, 0]
+        second += table[column, 1] * rows.values[link, 1]
+    return first, second
+
+
+@helper
+def _column_dots(left: np.ndarray, right: np.ndarray) -> tuple[np.float32, np.float32]:
+    """The two tables are flattened, so that the loop vectorises."""
+    first = second = np.float32(0)
+    for row in range(len(right) // 2):
+        first += left[2 * row] * right[2 * row]
+        second += left[2 * row + 1] * right[2 * row + 1]
+    return first, second
 
 
 @helper
@@ -40,60 +64,48 @@ def peer_votes(
     """
     sums, overall = np.zeros((2, *lists.shape), np.float32), np.zeros((2, len(lists)), np.float32)
     # Each has a spare last row, for the number -1.
-    likeness, by_item = (
-        np.zeros((len(totals) + 1, 2), np.float32),
-        np.zeros((len(votes.indptr), 2), np.float32),
-    )
-    everyone = np.arange(len(totals)).astype(np.uint32)
+    likeness = np.zeros((len(totals) + 1, 2), np.float32)
+    by_item = np.zeros((len(votes.indptr), 2), np.float32)
     touched, met_by = np.empty(len(totals) + 1, np.uint32), np.full(len(totals), -1, np.int32)
     for user in range(len(lists)):
-        entries, count, work = range(history.indptr[user], history.indptr[user + 1]), 0, 0
-        for entry in entries:
-            _add_row(
-                likeness, holders, history.indices[entry], history.values[entry, 0], history.values[entry, 1]
-            )
-            work += _length(holders, history.indices[entry])
+        items, work = history.indices[history.indptr[user] : history.indptr[user + 1]], 0
+        for entry, item in enumerate(items, history.indptr[user]):
+            _add_row(likeness, holders, item, history.values[entry, 0], history.values[entry, 1])
+            work += _length(holders, item)
         likeness[selves[user]] = 0
-        if work < len(totals):
-            for entry in entries:
-                item = history.indices[entry]
-                for peer in holders.indices[holders.indptr[item] : holders.indptr[item + 1]]:
-                    touched[count] = peer
-                    count += met_by[peer] != user
-                    met_by[peer] = user
-        peers = touched[:count] if work < len(totals) else everyone
-
-        first, second, cast, received = 0.0, 0.0, 0, 0
-        for peer in peers:
-            first += likeness[peer, 0] * totals[peer, 0]
-            second += likeness[peer, 1] * totals[peer, 1]
-            cast += _length(votes_by_peer, peer)
-        overall[0, user], overall[1, user] = first, second
-        for item in lists[user]:
-            received += _length(votes, item)
-        # The votes are counted from whichever end has fewer. Those that were cast are also wiped again.
-        if 2 * cast < received:
-            for peer in peers:
-                _add_row(by_item, votes_by_peer, peer, likeness[peer, 0], likeness[peer, 1])
-            for place, item in enumerate(lists[user]):
-                sums[0, user, place], sums[1, user, place] = by_item[item, 0], by_item[item, 1]
-            for peer in peers:
-                for link in range(votes_by_peer.indptr[peer], votes_by_peer.indptr[peer + 1]):
-                    by_item[votes_by_peer.indices[link], 0] = by_item[votes_by_peer.indices[link], 1] = 0
-        else:
+        if _PEERS_PER_NOTE * work >= len(totals):
+            overall[0, user], overall[1, user] = _column_dots(likeness.reshape(-1), totals.reshape(-1))
             for place, item in enumerate(lists[user]):
                 sums[0, user, place], sums[1, user, place] = _row_dots(votes, item, likeness)
-        for peer in peers:
+            likeness.reshape(-1)[:] = 0
+            continue
+
+        # A light user has few peers. These are noted, and their votes counted from whichever end has fewer.
+        count = cast = received = 0
+        for item in items:
+            for link in range(holders.indptr[item], holders.indptr[item + 1]):
+                touched[count] = holders.indices[link]
+                count += met_by[holders.indices[link]] != user
+                met_by[holders.indices[link]] = user
+        for peer in touched[:count]:
+            overall[0, user] += likeness[peer, 0] * totals[peer, 0]
+            overall[1, user] += likeness[peer, 1] * totals[peer, 1]
+            cast += _length(votes_by_peer, peer)
+        for item in lists[user]:
+            received += _length(votes, item)
+        casting = touched[: count if 2 * cast < received else 0]
+        for peer in casting:
+            _add_row(by_item, votes_by_peer, peer, likeness[peer, 0], likeness[peer, 1])
+        for place, item in enumerate(lists[user]):
+            found = (
+                (by_item[item, 0], by_item[item, 1])
+                if 2 * cast < received
+                else _row_dots(votes, item, likeness)
+            )
+            sums[0, user, place], sums[1, user, place] = found
+        for peer in casting:
+            for link in range(votes_by_peer.indptr[peer], votes_by_peer.indptr[peer + 1]):
+                by_item[votes_by_peer.indices[link], 0] = by_item[votes_by_peer.indices[link], 1] = 0
+        for peer in touched[:count]:
             likeness[peer, 0] = likeness[peer, 1] = 0
     return sums, overall
-
-
-@helper
-def _row_dots(rows: Rows, row: int, table: np.ndarray) -> tuple[np.float32, np.float32]:
-    """Row -1 runs from the last pointer to the first: it is empty."""
-    first = second = np.float32(0)
-    for link in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
-        column = np.uint32(rows.indices[link])
-        first += table[column, 0] * rows.values[link, 0]
-        second += table[column, 1] * rows.values[link, 1]
-    return first, second

@@ -58,7 +58,7 @@ def scan_scores(
                 contenders &= contenders - 1
                 score = scores[row, column] + offsets[column]
                 if score >= bar and abs(score) < np.inf and not is_banned(banned, user, items[column]):
-                    offer(heaps, user, key_of(score, items[column]), None, 0)
+                    offer(heaps, user, key_of(score, items[column]))
                     bar = entry_score(heaps, user)
 
 
@@ -161,7 +161,7 @@ def _offer_sum(
 ) -> float:
     """Return the score that the next item has to reach."""
     if (total >= bar) & (total != 0) and allowed[item] and abs(total) < np.inf:
-        offer(heaps, user, key_of(total, item), None, 0)
+        offer(heaps, user, key_of(total, item))
         return entry_score(heaps, user)  # type: ignore[no-any-return]
     return bar
 

@@ -37,7 +37,7 @@ def vote(
         for entry in range(start, known.indptr[partners[pair] + 1]):
             similarity = similarities[np.uint32(known.indices[entry])]
             if similarity > 0:
-                offer(heap, 0, key_of(similarity, entry - start), None, 0)
+                offer(heap, 0, key_of(similarity, entry - start))
         total = weights = 0.0
         for key in heap[0]:
             if key != VACANT:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from longtail.dataset.users import Users
 from longtail.kernels.sparse import Rows, union
 from longtail.models.blend.generators import Generator
+from longtail.models.visits import Visits
 
 _SCALE_PLACES = 10
 
@@ -19,6 +21,10 @@ class Candidates:
     """The shape is (users, places). A row holds distinct items, and then -1."""
     scales: dict[str, np.ndarray]
     """For each generator, this has the size of each user's good scores, of shape (users, 1)."""
+
+    @cached_property
+    def visits(self) -> Visits:
+        return Visits(self.users.events_by_item)
 
     def batches(self, most_users: int, most_ratings: int) -> Iterator[tuple[np.ndarray, "Candidates"]]:
         """Users with about as many candidates go together, so that little of a table is padding."""

@@ -104,7 +104,13 @@ GENERATORS = {
     "ials": Role(share=0.3, is_default=_always, prior=0.5),
     "segments": Role(Segments, share=0.25, is_default=_always, knows_newcomers=True),
     "repeats": Role(Activity, share=1.5, is_default=_always, offers_own_items=True, rests_on_fits=False),
-    "pulse": Role(Pulse, share=0.75, is_default=lambda _, plan: learns_from_nights(plan), is_scored=False),
+    "pulse": Role(
+        Pulse,
+        share=0.75,
+        is_default=lambda _, plan: learns_from_nights(plan),
+        is_scored=False,
+        rests_on_fits=False,
+    ),
     "trend": Role(
         trend_model, share=0.125, is_default=lambda _, plan: not learns_from_nights(plan), is_scored=False
     ),

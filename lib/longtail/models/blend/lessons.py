@@ -179,20 +179,21 @@ class Lessons(Fitted):
         assert first.plan.past_night
         number, until = night
         past = replace(first.plan.past_night, number=number)
-        stages = replace(first, plan=replace(first.plan, past_night=past))
         wanted = -(-self._most_examples // min(len(past.times), _FEWEST_NIGHTS))
         visits = [
             (users_until(users, past.time), users.keys, hits)
             for users, hits in next_visits(past.ratings, self.plan.split, past.time, until, wanted * _TRIES)
         ]
-        return until, self._of_visits(stages, visits, wanted, until)
+        return until, self._of_visits(first.on(past), visits, wanted, until)
 
     def _of_visits(self, stages: Stages, visits: list[_Visits], wanted: int, until: int) -> Examples:
         pulse = Pulse(stages.ratings, stages.plan)
         allowed, visits = pulse.counts[ALL_TIME] > 0, _without_pushes(visits, pulse)
         newcomers = sum(int((users.liked.lengths == 0).sum()) for users, _, _ in visits)
         lacks_newcomers = newcomers * _FEWEST_NIGHTS < FEWEST_NEWCOMERS
-        teacher = Teacher(stages, allowed, self.settings.candidates, lacks_newcomers, _PLACES, until % 2**31)
+        teacher = Teacher(
+            stages, allowed, self.settings.candidates, lacks_newcomers, _PLACES, until % 2**31, wanted
+        )
         parts = [Examples.empty(stages.feature_names)]
         for examples in (batch for some in visits for batch in teacher.examples(*some)):
             parts.append(examples.compact())

@@ -65,15 +65,20 @@ class Panel:
 
     @cached_property
     def numbers(self) -> np.ndarray:
-        return np.unique(self.peers)
+        return np.asarray(self.peers[np.diff(self.peers, prepend=-1) != 0])
 
     @cached_property
     def holders(self) -> tuple[np.ndarray, np.ndarray]:
         """Return where each item's latest likes start, and their positions among all likes."""
         counts = np.bincount(self.items, minlength=self.item_count)
-        order = np.lexsort((self.ages, self.items))
-        places = np.arange(len(order)) - np.repeat(pointers(counts)[:-1], counts)
-        return pointers(np.minimum(counts, self.most_holders)), order[places < self.most_holders]
+        is_kept = counts[self.items] <= self.most_holders
+        crowded, sizes = np.flatnonzero(~is_kept), counts[counts > self.most_holders]
+        crowded = crowded[np.lexsort((self.ages[crowded], self.items[crowded]))]
+        is_kept[crowded] = (
+            np.arange(len(crowded)) - np.repeat(pointers(sizes)[:-1], sizes) < self.most_holders
+        )
+        indptr, order = group(self.items[is_kept], self.item_count)
+        return indptr, np.flatnonzero(is_kept)[order]
 
     def faded(self, half_life: float) -> np.ndarray:
         return np.asarray(self.strengths * fade(self.ages, half_life))

@@ -3,15 +3,16 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from longtail.dataset.nights import PastNight
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.users import Users
 from longtail.models.base import Fitted, Plan
-from longtail.models.blend.candidates import Candidates, generate
+from longtail.models.blend.candidates import Candidates
 from longtail.models.blend.features.base import Columns, FeatureGroup
 from longtail.models.blend.features.registry import FEATURES
 from longtail.models.blend.generators import GENERATORS, LAST_RESORT, Generator, role_of
@@ -42,6 +43,13 @@ class Stages:
         shares = {name: role_of(name).share for name in _spelled_out(settings.generators, usual)}
         usual = [name for name, group in FEATURES.items() if group(ratings, plan, []).is_default]
         return cls(ratings, plan, shares, tuple(_spelled_out(settings.features, usual)))
+
+    def on(self, night: PastNight) -> "Stages":
+        """Return these stages on another past night. The fitted models stay, and so are loaded once."""
+        stages = replace(self, plan=replace(self.plan, past_night=night))
+        pairs = zip(self.possible, stages.possible, strict=True)
+        stages.possible[:] = [own if own.role.rests_on_fits else anew for own, anew in pairs]
+        return stages
 
     def __getstate__(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -111,8 +119,8 @@ class Stages:
     @cached_property
     def _for_nobody(self) -> Candidates:
         """Return candidates that cost nothing to describe, and so tell the names of the features."""
-        nobody = Users.nobody(self.ratings)
-        return generate(self.generators, nobody, self.ratings.catalogue, nobody.rows, 0)
+        scales = {g.name: np.zeros((1, 1), np.float32) for g in self.generators if g.role.is_scored}
+        return Candidates(Users.nobody(self.ratings), np.full((1, 1), -1, np.int32), scales)
 
     @cached_property
     def feature_names(self) -> list[str]:

@@ -59,6 +59,7 @@ class Teacher:
     places: int | None = None
     """With this, an example keeps only a sample of its candidates."""
     seed: int = 0
+    most_per_batch: int | None = None
 
     def examples(self, learners: Users, keys: np.ndarray, hits: Rows) -> Iterator[Examples]:
         for rows, users in learners.batches(*_BATCH):
@@ -76,7 +77,7 @@ class Teacher:
         for_everyone = learns_from_nights(stages.plan)
         found = generate(stages.generators, users, self.allowed, banned, self.candidates, 0, for_everyone)
         chosen = hits.holds(found.items, len(self.allowed))
-        useful = np.flatnonzero(chosen.any(axis=1))
+        useful = np.flatnonzero(chosen.any(axis=1))[: self.most_per_batch]
         if not len(useful):
             return Examples.empty(names)
         found, chosen, keys, stands_for = found.take(useful), chosen[useful], keys[useful], None

@@ -23,9 +23,9 @@ def pair_features(purchases: Purchases, totals: Arrays, today: int) -> dict[str,
 def _of_pairs(purchases: Purchases, totals: Arrays, today: int) -> dict[str, np.ndarray]:
     pairs, days, later, visits = (
         purchases.pairs,
-        purchases.events.times,
-        purchases.later_visits,
-        purchases.visits,
+        purchases.event_days,
+        purchases.later,
+        purchases.days,
     )
     owners = pairs.owners()
     visit_count = visits.lengths[owners]
@@ -42,10 +42,10 @@ def _of_pairs(purchases: Purchases, totals: Arrays, today: int) -> dict[str, np.
         "share of visits": np.log(pairs.values / visit_count),
         "share of visits since the first": np.log((pairs.values - 0.7) / (purchases.first(later) + 1)),
         **{
-            f"bought lately, over {half_life} visits": np.sqrt(purchases.by_pair(fade(later, half_life)))
+            f"bought lately, over {half_life} visits": np.sqrt(purchases.sums(fade(later, half_life)))
             for half_life in _VISIT_HALF_LIVES
         },
-        "bought lately, by the day": np.sqrt(purchases.by_pair(fade(today - days, 60))),
+        "bought lately, by the day": np.sqrt(purchases.sums(fade(today - days, 60))),
         "visits since": np.log1p(purchases.last(later)),
         "days since": np.log1p(days_since),
         "days since, at the next visit": np.log(days_since + pace),
@@ -53,7 +53,7 @@ def _of_pairs(purchases: Purchases, totals: Arrays, today: int) -> dict[str, np.
         "earliness": np.minimum(lateness, 0),
         "rhythm": np.log(rhythm),
         "amount": purchases.last(np.log(purchases.events.values)) - usual_amount,
-        "total amount": np.log1p(purchases.by_pair(purchases.events.values)),
+        "total amount": np.log1p(purchases.sums(purchases.events.values)),
         "customer's visits": np.log(visit_count),
         "customer's pace": np.log(pace),
         "customer's absence": np.log1p(today - last_visit),

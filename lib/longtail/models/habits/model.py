@@ -64,7 +64,7 @@ class Habits(Model):
         # Users lie in hash order, so the first are a fair sample.
         everyone = self.ratings.users(block)
         purchases = Purchases.of(next(everyone.batches(len(everyone), _LEARNING_RATINGS))[1])
-        days = purchases.events.times
+        days = purchases.event_days
         cuts = np.unique(np.quantile(days, _LEARNING_CUTS, method="lower")) if len(days) else [0]
         examples = Examples.stack([self._examples(purchases, int(cut)) for cut in cuts[::-1]])
         if not len(examples):
@@ -118,7 +118,7 @@ class Habits(Model):
     def due_days(self, users: Users, lists: np.ndarray) -> np.ndarray:
         """Return the day, counted from 1970, on which each listed item is due, or NaN if that is unknown."""
         purchases = Purchases.of(users)
-        due = purchases.last(purchases.events.times) + purchases.rhythms(self._totals).round()
+        due = purchases.last(purchases.event_days) + purchases.rhythms(self._totals).round()
         entries = purchases.pairs.find(np.arange(len(users))[:, None], lists)
         return np.asarray(
             np.append(due, np.nan)[entries if self.ratings.has_time else np.full_like(entries, -1)]

@@ -7,13 +7,15 @@ import numpy as np
 
 from longtail.dataset.popularity import fade
 from longtail.dataset.timeline import days_until
+from longtail.kernels.sparse import Rows
 from longtail.models.base import Fitted
 from longtail.models.blend.candidates import Candidates
 from longtail.models.blend.features.base import Columns, FeatureGroup, bent
 from longtail.models.blend.peers import Horizon, Panel, Peers, latest_times
 from longtail.models.blend.pulse import ALL_TIME, HALF_LIVES, Pulse
 from longtail.models.blend.shape import learns_from_nights
-from longtail.models.blend.visits import Visits
+from longtail.models.visits import Visits
+from longtail.times import DAY
 
 # Each share is shrunk towards that of all items, as if it rested on this many more cases.
 _PRIOR_CASES = 5
@@ -83,13 +85,14 @@ class Calendar(TimedGroup):
         users, items = candidates.users, candidates.items.astype(np.intp)
         found = {name: values.take(items) for name, values in self._by_item.items()}
         away = np.where(users.rows.lengths > 0, self.days_since(latest_times(users)), _NEVER_SEEN_DAYS)
-        visits, age, away = Visits(users), self.pulse.counts["age"].take(items), away.astype(np.float32)
-        for_popular, for_old = (taste.astype(np.float32) for taste in self._tastes(visits))
+        visits, age, away = candidates.visits, self.pulse.counts["age"].take(items), away.astype(np.float32)
+        for_popular, for_old = (taste.astype(np.float32) for taste in self._tastes(users.rows, visits))
+        noons = visits.days.indices * np.int64(DAY) + DAY // 2
         by_user = {
             "has events": users.rows.lengths > 0,
             "time away": np.log(away + 0.25),
             "number of visits": np.log1p(visits.days.lengths),
-            "visits lately": np.log1p(visits.days.sums(fade(self.days_since(visits.times), 7))),
+            "visits lately": np.log1p(visits.days.sums(fade(self.days_since(noons), 7))),
             "number of items": np.log1p(users.rows.lengths),
             "taste for popular items": for_popular,
             "taste for old items": for_old,
@@ -103,9 +106,9 @@ class Calendar(TimedGroup):
             "as old as liked": for_old[:, None] * (found["age"] - self._usual[1]),
         }
 
-    def _tastes(self, visits: Visits) -> tuple[np.ndarray, np.ndarray]:
+    def _tastes(self, rows: Rows, visits: Visits) -> tuple[np.ndarray, np.ndarray]:
         """Return how much more popular than usual the users' items are, and how much older they were then."""
-        rows, since = visits.users.rows, self.days_since(visits.first(visits.events.times))
+        since = self.days_since(visits.first(visits.events.times))
         popular = rows.sums(self._log_users[rows.indices] - self._usual[0]) / (rows.lengths + 1)
         age_then = np.log(np.maximum(self.pulse.counts["age"][rows.indices] - since, 0) + 0.25)
         weights = fade(since, 60)

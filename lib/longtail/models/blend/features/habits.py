@@ -8,7 +8,6 @@ from longtail.models.blend.candidates import Candidates
 from longtail.models.blend.features.base import Columns
 from longtail.models.blend.features.calendar import TimedGroup
 from longtail.models.blend.generators import Generator
-from longtail.models.blend.visits import Visits
 
 _DAY_HALF_LIVES = (0.5, 3, 14, 60)
 _VISIT_HALF_LIVES = (1.5, 6)
@@ -24,22 +23,23 @@ class Habits(TimedGroup):
     def columns(self, candidates: Candidates) -> Columns:
         if not self._activity.has_repeats:
             return {}
-        visits, rows = Visits(candidates.users), candidates.users.rows
+        visits, rows = candidates.visits, candidates.users.rows
         again = rows.sums(visits.total(1) - 1)
         habit = ((again + 0.5) / (again + rows.lengths + 5))[:, None]
-        return self._own_past(visits, candidates.items) | {"taste for repeats": habit}
+        return self._own_past(candidates) | {"taste for repeats": habit}
 
     def evidence(self, generator: Generator, candidates: Candidates) -> Columns:
         speaks = generator.role.offers_own_items and self._activity.has_repeats
-        return self._own_past(Visits(candidates.users), candidates.items) if speaks else {}
+        return self._own_past(candidates) if speaks else {}
 
     @property
     def _activity(self) -> Activity:
         assert self.pulse.activity
         return self.pulse.activity
 
-    def _own_past(self, visits: Visits, lists: np.ndarray) -> Columns:
-        users, events, later = visits.users, visits.events, visits.later
+    def _own_past(self, candidates: Candidates) -> Columns:
+        users, visits = candidates.users, candidates.visits
+        events, later = visits.events, visits.later
         ages, counts = self.days_since(events.times), visits.total(1)
         since_first, since_last = visits.first(ages), visits.last(ages)
         rhythm = (since_first - since_last) / np.maximum(counts - 1, 1)
@@ -62,5 +62,7 @@ class Habits(TimedGroup):
             named = events.names == self.ratings.event_names.index(name)
             by_pair[f"own {name}"] = np.log1p(visits.sums(named))
             by_pair[f"own {name} lately"] = np.log1p(visits.sums(named * fade(later, 1)))
-        entries = users.rows.find(np.arange(len(users))[:, None], lists)
-        return {name: np.append(values, 0).astype(np.float32)[entries] for name, values in by_pair.items()}
+        entries = users.rows.find(np.arange(len(users))[:, None], candidates.items)
+        return {
+            name: np.append(values, 0).astype(np.float32).take(entries) for name, values in by_pair.items()
+        }
