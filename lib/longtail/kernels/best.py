@@ -57,6 +57,24 @@ def offer(heaps: np.ndarray, row: int, key: int) -> None:
     heaps[row, place] = key
 
 
+@helper
+def move_best_forward(keys: np.ndarray, count: int, wanted: int) -> None:
+    """Put the `wanted` best of the first `count` keys in front, with the worst of them last.
+
+    Where keys come in bulk, this quickselect beats a heap, as it has no branch to mispredict.
+    """
+    low, high = 0, count - 1
+    while low < high:
+        pivot, better = keys[(low + high) // 2], low
+        keys[(low + high) // 2] = keys[high]
+        for place in range(low, high):
+            key = keys[place]
+            keys[place], keys[better] = keys[better], key
+            better += key > pivot
+        keys[high], keys[better] = keys[better], pivot
+        low, high = (better + 1 if better < wanted else low), (better - 1 if better >= wanted - 1 else high)
+
+
 def decode(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the labels and scores of keys. A vacant place has label -1 and score -inf."""
     bits = (keys >> 32).astype(np.int32)

@@ -95,7 +95,7 @@ def _offer_met(
                 sums[other] += queries.values[entry] * by_column.values[link]
         for other in met[:count]:
             if sums[other] >= entry_score(heaps, row) and not is_banned(banned, row, items[other]):
-                offer(heaps, row, key_of(sums[other], items[other]), None, 0)
+                offer(heaps, row, key_of(sums[other], items[other]))
         is_settled[row] = reach == 0 or entry_score(heaps, row) > 1.0001 * reach
 
 

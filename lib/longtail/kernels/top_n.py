@@ -2,7 +2,16 @@
 
 import numpy as np
 
-from longtail.kernels.best import decode, entry_score, key_of, new_heaps, offer, ranked
+from longtail.kernels.best import (
+    decode,
+    entry_score,
+    key_of,
+    move_best_forward,
+    new_heaps,
+    offer,
+    ranked,
+    score_of,
+)
 from longtail.kernels.compiled import helper, kernel
 from longtail.kernels.sparse import Rows
 from longtail.kernels.vectors import LANE, add_scaled, load, lowest_bit, reaching
@@ -121,8 +130,9 @@ def _scan_sums(history: Rows, weights: Rows, allowed: np.ndarray, banned: Rows, 
     sums = np.zeros(chunks * LANE, np.float32)
     met_by = np.full(len(allowed), -1, np.int32)
     touched = np.empty(len(allowed) + 1, np.int32)
+    n, keys = heaps.shape[1], np.empty(3 * heaps.shape[1], np.int64)
     for user in range(len(heaps)):
-        count = work = 0
+        count = work = kept = 0
         for entry in range(history.indptr[user], history.indptr[user + 1]):
             source, strength = history.indices[entry], history.values[entry]
             if strength == 0:
@@ -142,28 +152,35 @@ def _scan_sums(history: Rows, weights: Rows, allowed: np.ndarray, banned: Rows, 
         bar = np.float32(-np.inf)
         if work < len(allowed):
             for item in touched[:count]:
-                bar, sums[item] = _offer_sum(heaps, user, item, sums[item], allowed, bar), 0
-            continue
-        for chunk in range(chunks):
-            some = load(sums, chunk, lane)
-            is_nonzero = reaching(some, _LEAST_POSITIVE) | ~reaching(some, np.float32(0))
-            contenders = reaching(some, bar) & is_nonzero
-            while contenders:
-                found = chunk * LANE + lowest_bit(contenders)
-                contenders &= contenders - 1
-                bar = _offer_sum(heaps, user, found, sums[found], allowed, bar)
-        sums[:] = 0
+                kept, bar = _keep_sum(keys, kept, n, bar, item, sums[item], allowed)
+                sums[item] = 0
+        else:
+            for chunk in range(chunks):
+                some = load(sums, chunk, lane)
+                is_nonzero = reaching(some, _LEAST_POSITIVE) | ~reaching(some, np.float32(0))
+                contenders = reaching(some, bar) & is_nonzero
+                while contenders:
+                    found = chunk * LANE + lowest_bit(contenders)
+                    contenders &= contenders - 1
+                    kept, bar = _keep_sum(keys, kept, n, bar, found, sums[found], allowed)
+            sums[:] = 0
+        if kept > n:
+            move_best_forward(keys, kept, n)
+        for place in range(min(kept, n)):
+            heaps[user, place] = keys[place]
 
 
 @helper
-def _offer_sum(
-    heaps: np.ndarray, user: int, item: int, total: float, allowed: np.ndarray, bar: float
-) -> float:
-    """Return the score that the next item has to reach."""
-    if (total >= bar) & (total != 0) and allowed[item] and abs(total) < np.inf:
-        offer(heaps, user, key_of(total, item))
-        return entry_score(heaps, user)  # type: ignore[no-any-return]
-    return bar
+def _keep_sum(
+    keys: np.ndarray, kept: int, n: int, bar: float, item: int, total: float, allowed: np.ndarray
+) -> tuple[int, float]:
+    """Add a sum to the keys, which are cut to the best n when full. Return their number and the new bar."""
+    keys[kept] = key_of(total, item)
+    kept += (total >= bar) & (total != 0) & allowed[item] & (abs(total) < np.inf)
+    if kept < len(keys):
+        return kept, bar
+    move_best_forward(keys, kept, n)
+    return n, score_of(keys[n - 1])
 
 
 @kernel
