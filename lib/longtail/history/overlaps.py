@@ -156,7 +156,7 @@ class Comparison:
             if len(lacking := np.concatenate(list(by_voucher.values()))) >= FEW_ROWS:
                 # A bestseller is met at any moment by chance, and so as often a little later.
                 found, by_chance = (
-                    np.count_nonzero(count_in(np.unique(moments(lacking, shift)), unknown))
+                    int(np.count_nonzero(count_in(np.unique(moments(lacking, shift)), unknown)))
                     for shift in (0, 7 * new.resolution)
                 )
                 # The sample goes by user and item, so it has a row's copy only as often as it has any row.
