@@ -94,6 +94,18 @@ def test_planted_factors_are_found(tmp_path, name, blocks, settings):
     assert found < 0.5 * baseline
 
 
+def test_biases_go_on_from_last_nights_to_where_many_sweeps_end(tmp_path):
+    frame = frame_of(planted(100, 40))
+    last_night = fitted(build(tmp_path, frame[frame.item_id != "i0003"]), "baseline").ratings
+    for _ in range(4):
+        model = replace(plan_of(), last_night=last_night).model("baseline", build(tmp_path, frame, 2))
+        fit_models(HERE, [model])
+        last_night = model.ratings
+    assert len(model.facts["curve"]) == 1
+    converged = fitted(build(tmp_path, frame), "baseline", iterations=50)
+    assert np.abs(predictions(model) - predictions(converged)).max() < 0.005
+
+
 @pytest.mark.parametrize("name", ["als", "ials"])
 def test_a_warm_start_reaches_the_whole_history_and_no_split(tmp_path, name):
     frame, split = frame_of(planted(100, 40)), Split(method="random", max_ratings=1000)

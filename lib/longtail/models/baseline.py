@@ -13,8 +13,9 @@ from longtail.dataset.users import Users, pick
 from longtail.kernels.sparse import Rows
 from longtail.kernels.top_n import Ranked
 from longtail.lake.arrays import Arrays
-from longtail.models.base import Facts, SettingValues
+from longtail.models.base import SettingValues
 from longtail.models.ordered import OrderedModel
+from longtail.models.warm import SweptFacts, WarmStarted
 from longtail.settings import Section
 
 if TYPE_CHECKING:
@@ -32,31 +33,36 @@ class BaselineSettings(Section):
     """Sweeps over users and items."""
 
 
-class Baseline(OrderedModel):
+class Baseline(WarmStarted, OrderedModel):
     """This fits r(u,i) = mean + b(u) + b(i) by regularised least squares (Koren 2010)."""
 
     name = "baseline"
     settings: BaselineSettings
     predicts_ratings = True
+    warm_sweeps = 1
 
-    def fit(self, cluster: Cluster) -> Facts:
+    def fit(self, cluster: Cluster) -> SweptFacts:
         history = alternate(
             cluster,
             "Fitting baseline",
             self.ratings,
             self.folder,
-            self.settings.iterations,
+            self.sweeps(self.settings.iterations),
             self._start,
             self._update,
             has_narrow_rows=True,
         )
         curve = [float(np.sqrt(sums["squares"] / max(self.ratings.count, 1))) for sums in history]
-        return {"curve": curve, "curve_name": "training RMSE"}
+        return {"settings": self.settings.model_dump(), "curve": curve, "curve_name": "training RMSE"}
 
     def erase_users(self, block: int, erased: np.ndarray) -> None:
         self.ratings.shards("user", self.folder / "user").blank_rows(block, erased)
 
     def _start(self, block: Block) -> tuple[Arrays, Sums]:
+        if before := self.last_night:
+            biases, (now, then) = np.zeros(len(block.keys), np.float32), before.rows_of(block)
+            biases[now] = before.item_scores[then]
+            return {"biases": biases}, Sums()
         return self._solve(block, block.levels.values - np.float32(self.ratings.mean))
 
     def _update(self, turn: Turn) -> tuple[Arrays, Sums]:

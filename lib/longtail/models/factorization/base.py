@@ -1,7 +1,7 @@
 """Factor models score by mean + b(u) + b(i) + p(u).q(i)."""
 
 from functools import cached_property
-from typing import Annotated, Self
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -14,26 +14,24 @@ from longtail.kernels.least_squares import pair_dots
 from longtail.kernels.sparse import Rows
 from longtail.kernels.top_n import Ranked, pad_columns, top_products
 from longtail.kernels.vectors import aligned, padded
-from longtail.lake.arrays import Arrays, read_arrays
-from longtail.models.base import Facts, Model, SettingValues
+from longtail.lake.arrays import Arrays
+from longtail.models.warm import SweptFacts, WarmStarted
 from longtail.settings import Section
 
 MAX_RANK = 512
 Rank = Annotated[int, Field(ge=1, le=MAX_RANK)]
 _REASON_COLUMNS = 128
-_WARM_SWEEPS, _WARM_GROWTH = 2, 1.1
 
 
 class FactorSettings(Section):
     rank: Rank
 
 
-class FactorFacts(Facts):
+class FactorFacts(SweptFacts):
     rank: int
-    settings: SettingValues
 
 
-class FactorModel(Model):
+class FactorModel(WarmStarted):
     """The shards `user` and `item` hold `factors` and `biases`, in standard deviations of the ratings.
 
     Those units make one set of defaults right for every rating scale.
@@ -68,29 +66,12 @@ class FactorModel(Model):
         factors[lengths == 0] = 0
         return {"factors": factors, "biases": np.zeros(len(factors), np.float32)}
 
-    @property
-    def last_night(self) -> Self | None:
-        """Return last night's model if this fit can start from it. For a split it has seen too much."""
-        if self.plan.last_night is None or not self.ratings.is_whole:
-            return None
-        before = type(self)(self.plan.last_night, self.plan)
-        return before if before.fitted and before.facts.get("rank") == self.settings.rank else None
-
-    def sweeps(self, iterations: int) -> int:
-        """Return the number of sweeps: few if last night had these settings and about these ratings."""
-        before = self.last_night
-        if before is None or before.facts.get("settings") != self.settings.model_dump():
-            return iterations
-        fewer, more = sorted([before.ratings.count, self.ratings.count])
-        return min(iterations, _WARM_SWEEPS) if more <= _WARM_GROWTH * fewer else iterations
-
     def warm_start(self, block: Block, spread: float) -> Arrays:
         """Return last night's item factors if there are any, and else random ones."""
         start, before = self.random_start(block, spread), self.last_night
-        if before is None:
+        if before is None or before.facts.get("rank") != self.settings.rank:
             return start
-        keys = read_arrays(before.ratings.root / "items.arrow")["keys"]
-        _, now, then = np.intersect1d(block.keys, keys, return_indices=True)
+        now, then = before.rows_of(block)
         # A little of the random start stays, or a direction that has shrunk to 0 could never grow again.
         start["factors"][now] = before.item_factors[then] + 0.1 * start["factors"][now]
         start["biases"][now] = before.item_biases[then]
