@@ -35,7 +35,7 @@ def test_a_total_counts_each_item_once_while_executors_come_and_go():
     cluster = Elastic()
     for _ in range(3):
         assert sorted(cluster.total("Adding", lambda item: [item], range(100))) == list(range(100))
-    assert cluster.tasks == [80, 4, 100]
+    assert cluster.tasks == [40, 2, 70]
 
 
 @pytest.mark.parametrize(

@@ -24,8 +24,6 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# A platform adds executors only while tasks are waiting, so batches outnumber the slots.
-_BATCHES_PER_SLOT = 2
 _JOBS_AT_ONCE = 32
 
 
@@ -68,9 +66,13 @@ class Cluster:
         sums = self.map(label, lambda batch: reduce(operator.add, map(task, batch)), self._batches(items))
         return reduce(operator.add, sums)
 
+    @property
+    def _most_batches(self) -> int:
+        return self.slots
+
     def _batches(self, items: Iterable[Item]) -> list[list[Item]]:
         items = list(items)
-        count = min(len(items), _BATCHES_PER_SLOT * self.slots) if len(items) > 1 else len(items)
+        count = min(len(items), self._most_batches) if len(items) > 1 else len(items)
         return [items[len(items) * n // count : len(items) * (n + 1) // count] for n in range(count)]
 
     def run_job(self, label: str, job: Callable[[Cluster], Result], small: bool) -> Result:
@@ -98,6 +100,10 @@ class SparkCluster(Cluster):
     def slots(self) -> int:
         """This counts the executors that dynamic allocation may add, so that work is cut up for them too."""
         return self._stages().slots()
+
+    @property
+    def _most_batches(self) -> int:
+        return _most_batches(self._stages())
 
     def map(self, label: str, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         items = list(items)
@@ -132,6 +138,10 @@ class _SharedCluster(Cluster):
     def slots(self) -> int:
         return self._stages.slots()
 
+    @property
+    def _most_batches(self) -> int:
+        return _most_batches(self._stages)
+
     def run(self, job: Callable[[Cluster], None], needs: list[Future[None]]) -> None:
         for need in needs:
             need.result()
@@ -146,6 +156,11 @@ class _SharedCluster(Cluster):
     def _go_on(self) -> None:
         if self.is_stopped:
             raise CancelledError
+
+
+def _most_batches(stages: ClassicStages | ConnectStages) -> int:
+    """A platform adds executors only while tasks are waiting, so on a cluster they outnumber the slots."""
+    return stages.slots() * (1 if stages.is_local else 2)
 
 
 def _run_stage(

@@ -50,12 +50,12 @@ def slots_allowed(cores_now: int, setting: Callable[[str, str], str | None]) -> 
 class ClassicStages:
     def __init__(self, spark: SparkSession) -> None:
         self._context = spark.sparkContext
-        self._is_local = is_local(spark)
+        self.is_local = is_local(spark)
         self._setting = self._context.getConf().get
 
     def slots(self) -> int:
         cores = self._context.defaultParallelism
-        return cores if self._is_local else slots_allowed(cores, self._setting)
+        return cores if self.is_local else slots_allowed(cores, self._setting)
 
     def run(
         self, label: str, task: Callable[[Any], Any], items: list[Any], report: Callable[[int], None]
@@ -101,6 +101,8 @@ class ClassicStages:
 
 
 class ConnectStages:
+    is_local = False
+
     def __init__(self, spark: SparkSession) -> None:
         self._spark = spark
         self._slots, self._counted_at = 0, -float("inf")
