@@ -36,6 +36,13 @@ def test_predictions_keep_the_rows_that_were_asked(model):
     assert model.predict(PAIRS[:0]).prediction.empty
 
 
+def test_a_score_is_the_same_alone_and_among_other_pairs():
+    model = longtail.fit(RATINGS, "ials", settings=QUICK)
+    pairs = pd.concat([RATINGS[:40], PAIRS, PAIRS])[["user_id", "item_id"]]
+    alone = [model.predict(*pair) for pair in pairs.to_numpy()]
+    assert_allclose(model.predict(pairs).prediction, alone, atol=1e-5)
+
+
 def test_lists_for_all_some_and_unknown_users(model):
     everyone = model.recommend(n=3)
     assert list(everyone.columns) == ["user_id", "rank", "item_id", "score", "source", "because"]

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 SettingValues = Mapping[str, JsonValue]
 """These are one model's settings by name, as they stand in a configuration file."""
+_LONGEST_SCORED_LIST = 1000
 
 
 class Facts(TypedDict, total=False):
@@ -184,7 +185,16 @@ class Model(Fitted):
 
     def predict(self, users: Users, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Return a rating, or else a score, for each pair of a row of `users` and an item."""
-        return self.score(users.take(rows), items[:, None])[:, 0]
+        width = self.ratings.item_count + 1
+        pairs, positions = np.unique(rows.astype(np.int64) * width + items + 1, return_inverse=True)
+        owners = pairs // width
+        # A user's items share a list, since scoring costs most by user. At the mean length, few places idle.
+        length = max(len(pairs) // max(len(np.unique(owners)), 1), 1)
+        places = (np.arange(len(pairs)) - np.searchsorted(owners, owners)) % min(length, _LONGEST_SCORED_LIST)
+        numbers, firsts = np.cumsum(places == 0) - 1, owners[places == 0]
+        lists = np.full((len(firsts), places.max(initial=0) + 1), -1, np.int32)
+        lists[numbers, places] = pairs % width - 1
+        return np.asarray(self.score(users.take(firsts), lists)[numbers, places][positions])
 
     def reasons(self, users: Users, lists: np.ndarray) -> np.ndarray | None:
         """Return what each like adds to each listed item's score, of shape (likes, places), or None.
