@@ -177,6 +177,9 @@ def test_a_lake_opens_in_python_with_its_rules(shop):
     night(shop, 14)
     model = longtail.load("lake")
     assert grouped(model.recommend().to_dict("records"), "user_id", "item_id") == shop.lake.lists()
+    some = list(shop.lake.lists().items())[::-7]
+    asked = model.recommend([user for user, _ in some]).to_dict("records")
+    assert list(grouped(asked, "user_id", "item_id").items()) == some
     choices = [*list(items)[:5], *(item for item in items if not items[item]["stock"])]
     assert set(model.recommend("C200", items=choices)["item_id"]) == {
         item for item in choices if items[item]["stock"]

@@ -33,6 +33,7 @@ from longtail.models.base import Facts
 from longtail.models.content.profile import ContentProfile
 from longtail.outputs.audiences import MAX_AUDIENCE_ITEMS, Audiences
 from longtail.outputs.cut import item_numbers
+from longtail.outputs.lookup import Lookup
 from longtail.outputs.output import RECOMMENDATIONS
 from longtail.outputs.rules import Rules
 from longtail.outputs.similar_items import related_items
@@ -47,13 +48,8 @@ class Recommender(Generic[Frame]):
         self, workspace: Workspace, config: Config, split: Split, ratings: Ratings, run: Run | None = None
     ) -> None:
         assert config.serve.model
-        self._workspace, self._config, self._split, self._ratings, self._run = (
-            workspace,
-            config,
-            split,
-            ratings,
-            run,
-        )
+        self._workspace, self._ratings, self._run = workspace, ratings, run
+        self._config, self._split = config, split
         self._model = config.plan(split).model(config.serve.model, ratings)
         self._rule_settings = config.rules if Rules.are_stored(ratings) else None
 
@@ -122,21 +118,20 @@ class Recommender(Generic[Frame]):
         # Asked as it was last night, a lake's model gives the lists that it serves.
         is_served = self._run and maker.serve == self._config.serve and items is None
         served = self._run if is_served else None
+        if served and users is None:
+            return self.lists[RECOMMENDATIONS.name]
 
         def write(found: Users, ids: pa.Array) -> None:
-            is_known = (found.places >= 0) & (served is not None)
-            known, others = np.flatnonzero(is_known), np.flatnonzero(~is_known)
-            tables = [recommendations(maker, found.take(others), ids.take(others))]
-            if served:
-                files = RECOMMENDATIONS.files_of_block(served, found.block)
-                stored = pa.concat_tables([file.read_table() for file in files])
-                places = pc.index_in(stored["user_id"], ids.take(known))
-                rows = pc.sort_indices(places)[: len(places) - places.null_count]
-                tables = [
-                    tables[0].cast(RECOMMENDATIONS.schema),
-                    stored.take(rows).cast(RECOMMENDATIONS.schema),
-                ]
-            (result / f"{found.block:05}.parquet").write_table(pa.concat_tables(tables))
+            is_stored = (found.places >= 0) & (served is not None)
+            stored, others = ids.filter(is_stored), np.flatnonzero(~is_stored)
+            tables = [RECOMMENDATIONS.schema.empty_table()]
+            if len(others):
+                tables.append(recommendations(maker, found.take(others), ids.take(others)))
+            if served and len(stored):
+                rows = Lookup(served).of_users(stored, RECOMMENDATIONS, found.block)
+                tables.append(rows.take(pc.sort_indices(pc.index_in(rows["user_id"], stored))))
+            table = pa.concat_tables(table.cast(RECOMMENDATIONS.schema) for table in tables)
+            (result / f"{found.block:05}.parquet").write_table(table)
 
         def write_block(block: int) -> None:
             ids = ratings.user_ids.read(block)["ids"]

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from typing import Any
 
@@ -33,6 +33,8 @@ from longtail.outputs.output import (
 from longtail.outputs.settings import MAX_LIST, RulesSettings
 
 Row = dict[str, Any]
+_SortKeys = Callable[[pa.Array], Any]
+"""This gives, for some ids, the keys by which the files of their lists are sorted."""
 
 
 @dataclass(frozen=True)
@@ -127,11 +129,16 @@ class Lookup:
         user = self.user(user_id)
         if user.places[0] < 0:
             return None
-        return self._list_of(user_id, output, user.block, lambda text: int(hash_ids(text_array([text]))[0]))
+        return list(self.of_users(text_array([user_id]), output, user.block).to_pylist())
 
-    def _list_of(self, owner: str, output: Output, block: int, sort_key: Callable[[str], Any]) -> list[Row]:
+    def of_users(self, user_ids: pa.Array, output: Output, block: int) -> pa.Table:
+        """Return the rows of these users, who are all in one block."""
+        return self._lists_of(user_ids, output, block, hash_ids)
+
+    def _lists_of(self, owners: pa.Array, output: Output, block: int, sort_keys: _SortKeys) -> pa.Table:
         files = output.files_of_block(self.run, block)
-        return [row for file in files for row in _rows_of(file, output.key[0], owner, sort_key)]
+        tables = [_rows_of(file, output.key[0], owners, sort_keys) for file in files]
+        return pa.concat_tables(tables) if tables else output.schema.empty_table()
 
     def shown_to(self, user_id: str, output: Output) -> list[Row]:
         """Return the rows that a user gets of a list, whether the run knows them or not."""
@@ -166,22 +173,25 @@ class Lookup:
     def of_item(self, number: int, output: Output = SIMILAR_ITEMS) -> list[Row]:
         """Return the rows of an item's list."""
         block = int(np.searchsorted(self.ratings.item_bounds, number, side="right")) - 1
-        return self._list_of(self.item_id(number), output, block, str)
+        owners = text_array([self.item_id(number)])
+        return list(self._lists_of(owners, output, block, lambda ids: ids.to_pylist()).to_pylist())
 
 
-def _rows_of(location: Location, column: str, wanted: str, sort_key: Callable[[str], Any]) -> list[Row]:
-    """The file is sorted, so a binary search over its row groups finds the few to read."""
+def _rows_of(location: Location, column: str, owners: pa.Array, sort_keys: _SortKeys) -> pa.Table:
+    """The file is sorted, so binary searches over its row groups find the few to read."""
     with location.open() as source:
-        file = pq.ParquetFile(source, read_dictionary=[column])
+        file = pq.ParquetFile(source)
         groups = [group for group in range(file.num_row_groups) if file.metadata.row_group(group).num_rows]
 
+        @cache
         def last_key(group: int) -> Any:
-            return sort_key(file.read_row_group(group, [column], use_threads=False)[column][-1].as_py())
+            ids = file.read_row_group(group, [column], use_threads=False)[column]
+            return sort_keys(ids[-1:].combine_chunks())[0]
 
-        rows = []
-        for group in groups[bisect_left(groups, sort_key(wanted), key=last_key) :]:
-            table: pa.Table = file.read_row_group(group, use_threads=False)
-            rows += table.filter(pc.equal(table[column], text_array([wanted])[0])).to_pylist()
-            if table[column][-1].as_py() != wanted:
-                break
-        return rows
+        wanted: set[int] = set()
+        for key in sort_keys(owners):
+            # A list that reaches the end of a group may go on in the next.
+            first, last = (search(groups, key, key=last_key) for search in (bisect_left, bisect_right))
+            wanted.update(groups[first : last + 1])
+        table = file.read_row_groups(sorted(wanted), use_threads=False)
+    return table.filter(pc.is_in(table[column], owners))
