@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from longtail.compute.cluster import Cluster
 from longtail.lake.results import OutputSize
@@ -40,10 +40,22 @@ class Difference:
         """Yield the name of each output of either run, with its size in the live run and in the other."""
         old, new = outputs_of(self.live), outputs_of(self.run)
         for output in new:
-            size, before = measure_output(Cluster(), output, self.run, self.live if output in old else None)
+            size, before = self._as_checked(output) or measure_output(
+                Cluster(), output, self.run, self.live if output in old else None
+            )
             yield output.name, before, size
         for output in (output for output in old if output not in new):
             yield output.name, measure_output(Cluster(), output, self.live, None)[0], None
+
+    def _as_checked(self, output: Output) -> tuple[OutputSize, OutputSize] | None:
+        """Return both sizes as the gate measured them, if it compared these runs and neither has changed."""
+        runs = self.run, self.live
+        size, before = (run.decision.sizes.get(output.name) for run in runs)
+        are_as_made = all(run.request.identity and not run.erased.users for run in runs)
+        were_compared = (
+            self.run.decision.compared_with == self.live.name and size and size.changed is not None
+        )
+        return (size, before) if size and before and are_as_made and were_compared else None
 
     def places_by_item(self, output: Output) -> list[tuple[str, int, int]]:
         """Return each item whose number of places differs, with both numbers, the largest gain first."""
@@ -72,9 +84,12 @@ def count_places(output: Output, run: Run) -> Counter[str]:
 def _first_lists(output: Output, run: Run) -> dict[str, list[str]]:
     lists: dict[str, list[str]] = {}
     for file in output.files(run)[:1]:
-        texts = [*output.key, output.entry]
-        table: pa.Table = file.read_table(["rank", *texts], texts)
+        with file.open() as source:
+            parquet, entry = pq.ParquetFile(source), output.entry
+            table = parquet.read_row_groups(range(parquet.num_row_groups)[:1], ["rank", *output.key, entry])
         starts = np.append(np.flatnonzero(table["rank"].to_numpy() == 1), len(table))
-        for row in table[: starts[: _SAMPLED_LISTS + 1][-1]].to_pylist():
-            lists.setdefault(", ".join(str(row[name]) for name in output.key), []).append(row[output.entry])
+        # The row group may end within its last list.
+        whole = starts[:-1] if parquet.num_row_groups > 1 else starts
+        for row in table[: whole[: _SAMPLED_LISTS + 1][-1]].to_pylist():
+            lists.setdefault(", ".join(str(row[name]) for name in output.key), []).append(row[entry])
     return lists

@@ -8,8 +8,8 @@ from pydantic import BaseModel, computed_field
 
 from longtail.errors import InputError
 from longtail.history.ledger import Ledger
+from longtail.history.version import HistoryVersion
 from longtail.lake.runs import Lake, Run
-from longtail.pipeline.context import deliveries_of, history_of
 from longtail.stores.known import KnownStores
 from longtail.times import end_of
 
@@ -104,10 +104,10 @@ def _too_old(what: str, age: timedelta | None, limit: timedelta | None) -> list[
 
 
 def _newest_event(live: Run, ledger: Ledger) -> datetime | None:
-    times = [ledger[number].last for number in deliveries_of(live) if ledger[number].timed]
-    if not times:
+    version = live.read("history.json", HistoryVersion)
+    if not (version and (times := [ledger[n].last for n in version.deliveries if ledger[n].timed])):
         return None
-    newest = min(max(times), end_of(history_of(live).until) or max(times))
+    newest = min(max(times), end_of(version.until) or max(times))
     return datetime.fromtimestamp(newest // 1000, UTC)
 
 
