@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import pytest
+
 from longtail.compute.cluster import SparkCluster
 from longtail.config import Config
 from longtail.pipeline.steps.table import stages, steps_for
@@ -66,6 +68,16 @@ def test_a_night_with_nothing_new_and_a_finished_command_start_no_spark(shop, mo
     )
     shop(f"run {store}")
     assert not starts
+
+
+def test_a_small_run_is_published_withdrawn_from_and_erased_from_without_spark(shop, monkeypatch):
+    shop.night(1)
+    Path("blocked.txt").write_text(blocked := shop.lake.lists()["u1"][0])
+    monkeypatch.setattr("longtail.compute.session.spark_cluster", lambda _: SparkCluster(pytest.fail))
+    shop("publish --set stores.export.kind=files --set stores.export.path=export")
+    shop("withdraw --set rules.blocked=blocked.txt")
+    shop("forget u2")
+    assert blocked not in shop.lake.lists()["u1"] and "u2" not in shop.lake.lists()
 
 
 def test_a_list_that_rotates_is_made_again_although_nothing_is_new(shop):

@@ -25,6 +25,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _JOBS_AT_ONCE = 32
+_BYTES_WORTH_A_START = 64 << 20
+"""One core rewrites files of this size in about the time that Spark takes to start."""
 
 
 class Sums(dict[str, Any]):
@@ -84,6 +86,10 @@ class Cluster:
         for job in jobs.values():
             job.run(self)
 
+    def sparing(self, size: int) -> Cluster:
+        """Return a cluster for light work on `size` bytes, which starts no Spark if they are few."""
+        return self
+
 
 class SparkCluster(Cluster):
     """Runs each `map` as one Spark stage, on classic Spark or Spark Connect. Spark starts at the first."""
@@ -104,6 +110,10 @@ class SparkCluster(Cluster):
     @property
     def _most_batches(self) -> int:
         return _most_batches(self._stages())
+
+    def sparing(self, size: int) -> Cluster:
+        is_running = self._start.cache_info().currsize
+        return self if is_running or size > _BYTES_WORTH_A_START else _IdleSpark(self._start)
 
     def map(self, label: str, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         items = list(items)
@@ -126,6 +136,13 @@ class SparkCluster(Cluster):
                     report(done, len(jobs))
             finally:
                 shared.is_stopped = True
+
+
+class _IdleSpark(SparkCluster):
+    """Runs tasks in this process, and starts Spark only for what needs the session, such as its catalog."""
+
+    slots, _most_batches = Cluster.slots, Cluster._most_batches
+    map, side_by_side = Cluster.map, Cluster.side_by_side
 
 
 class _SharedCluster(Cluster):

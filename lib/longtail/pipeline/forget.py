@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
@@ -20,7 +21,7 @@ from longtail.history.ledger import Ledger
 from longtail.kernels.hashing import hash_ids
 from longtail.lake.location import Location
 from longtail.lake.results import Erased, Manifest, TrainResult
-from longtail.lake.runs import Lake, Run, read_record, write_stored
+from longtail.lake.runs import FORMAT, Lake, Run, read_record, write_stored
 from longtail.outputs.lookup import Lookup
 from longtail.outputs.output import count_again, outputs_of
 from longtail.outputs.refilter import without_rows
@@ -28,12 +29,14 @@ from longtail.outputs.scope import Scope
 from longtail.outputs.tables import ROW_GROUP
 from longtail.outputs.vectors import USER_VECTORS
 from longtail.pipeline.context import HISTORY_FILE, Command
+from longtail.pipeline.light_work import for_lists_and_ratings
 from longtail.pipeline.rule_files import kept_file
 from longtail.pipeline.runner import execute
 from longtail.pipeline.steps.publish import chosen_stores, send
 from longtail.pipeline.tolerance import tolerating
 from longtail.pipeline.writing import writing
 from longtail.report.page import write_report
+from longtail.report.samples import shown_users
 from longtail.stores.known import KnownStores
 
 _log = logging.getLogger(__name__)
@@ -62,13 +65,13 @@ def forget(command: Command, user_ids: pa.Array, cluster: Cluster | None = None)
         with Ledger.edit(lake.history, confirm) as ledger:
             erase_users(cluster, lake.history, ledger, forgotten)
         delete_unlisted(lake.history, ledger)
-        _erase_from_table(cluster, lake.root / "ratings", forgotten)
+        _erase_from_tables(cluster, {lake.root / "ratings": False}, forgotten)
         if live:
             KnownStores(lake).outdate(live.name)
         for run in finished:
             confirm()
             with run.changing():
-                _erase_from_run(cluster, lake, run, forgotten)
+                _erase_from_run(for_lists_and_ratings(cluster, run), lake, run, forgotten)
         if live:
             confirm()
             send(cluster, live, chosen_stores(lake, config.stores, []), erasing=True)
@@ -105,33 +108,39 @@ def _blank_receipts(folder: Location) -> None:
 def _erase_from_run(cluster: Cluster, lake: Lake, run: Run, forgotten: np.ndarray) -> None:
     run.work.delete()
     erase_rejects(cluster, (run.folder / "rejects").children(), forgotten)
-    for output in outputs_of(run):
-        if "user_id" in output.column_names:
-            _erase_from_table(cluster, output.folder(run), forgotten, ranks_users="user_id" not in output.key)
-    _erase_from_table(cluster, run.folder / USER_VECTORS, forgotten)
+    with_users = (output for output in outputs_of(run) if "user_id" in output.column_names)
+    folders = {output.folder(run): "user_id" not in output.key for output in with_users}
+    _erase_from_tables(cluster, folders | {run.folder / USER_VECTORS: False}, forgotten)
     if (exclusions := kept_file(run, "exclusions")).exists():
-        _erase_from_file(forgotten, False, exclusions)
+        _erase_from_file(forgotten, (exclusions, False))
     count_again(run)
-    ratings, lookup = Ratings.open(run.state, run.work), Lookup(run)
+    ratings, lookup, report = Ratings.open(run.state, run.work), Lookup(run), run.folder / "report.html"
+    manifest = run.stored("manifest.json", Manifest)
+    # The report goes before the ratings do, since only they tell which users it shows.
+    if manifest.format != FORMAT or np.isin(hash_ids(pa.array(shown_users(lookup))), forgotten).any():
+        report.delete()
     erasers: list[UserEraser] = [lookup.model(name).erase_users for name in run.result(TrainResult).models]
     by_user = (part for folder in (run.state / "lists").children() for part in folder.children())
     erasers += [ratings.shards("user", part).blank_rows for part in by_user if part.name in Scope.BY_USER]
     users, left = erase_from_ratings(cluster, ratings, forgotten, erasers)
     write_stored(run.folder / "erased.json", Erased(users=users, share=1 - left / max(ratings.count, 1)))
-    (run.folder / "report.html").delete()
-    with tolerating(f"The report of run {run.name} was not drawn again"):
-        write_report(lake, run, run.stored("manifest.json", Manifest))
+    if not report.exists():
+        with tolerating(f"The report of run {run.name} was not drawn again"):
+            write_report(lake, run, manifest)
     run.folder.delete_drafts()
 
 
-def _erase_from_table(
-    cluster: Cluster, folder: Location, forgotten: np.ndarray, ranks_users: bool = False
-) -> None:
-    cluster.map("Erasing users", partial(_erase_from_file, forgotten, ranks_users), folder.children())
-    folder.delete_drafts()
+def _erase_from_tables(cluster: Cluster, folders: Mapping[Location, bool], forgotten: np.ndarray) -> None:
+    """Each folder comes with whether its lists rank users, so that gaps in the ranks must be closed."""
+    jobs = [(file, ranks_users) for folder, ranks_users in folders.items() for file in folder.children()]
+    size = sum(info.size for folder in folders for info in folder.files().values())
+    cluster.sparing(size).map("Erasing users", partial(_erase_from_file, forgotten), jobs)
+    for folder in folders:
+        folder.delete_drafts()
 
 
-def _erase_from_file(forgotten: np.ndarray, ranks_users: bool, file: Location) -> None:
+def _erase_from_file(forgotten: np.ndarray, job: tuple[Location, bool]) -> None:
+    file, ranks_users = job
     users = file.read_table(["user_id"], ["user_id"]).unify_dictionaries()["user_id"]
     if not len(users) or not (gone := is_forgotten(users, forgotten)).any():
         return

@@ -6,8 +6,10 @@ from longtail.compute import session
 from longtail.compute.cluster import Cluster
 from longtail.config import Config, load_config, stored_settings
 from longtail.errors import AlertError, InputError
+from longtail.lake.results import Alert
 from longtail.lake.runs import Lake, Run
 from longtail.pipeline.context import Command, Night
+from longtail.pipeline.light_work import for_lists_and_ratings
 from longtail.pipeline.steps.publish import chosen_stores, send
 from longtail.pipeline.todays_rules import apply_todays_rules
 from longtail.pipeline.tolerance import tolerating
@@ -20,8 +22,7 @@ def withdraw(command: Command, cluster: Cluster | None = None) -> Run:
     lake.live()
     cluster = cluster or session.spark_cluster(config.spark)
     with writing(lake, config, cluster) as confirm:
-        live = lake.live()
-        alerts = apply_todays_rules(Night(command, lake, config, cluster, confirm).on_finished(live))
+        live, alerts = _filter_live_run(Night(command, lake, config, cluster, confirm))
         send(cluster, live, chosen_stores(lake, config.stores, []))
     if alerts:
         raise AlertError(" ".join(f"{alert.message}." for alert in alerts))
@@ -37,10 +38,15 @@ def withdraw_after_failure(lake: Lake, command: Command, cluster: Cluster | None
         command, config = _impatient(command, live)
         cluster = cluster or session.spark_cluster(config.spark)
         with writing(lake, config, cluster) as confirm:
-            live = lake.live()
-            apply_todays_rules(Night(command, lake, config, cluster, confirm).on_finished(live))
+            live, _ = _filter_live_run(Night(command, lake, config, cluster, confirm))
             if publishes:
                 send(cluster, live, chosen_stores(lake, {}, []), only_if_behind=True)
+
+
+def _filter_live_run(night: Night) -> tuple[Run, tuple[Alert, ...]]:
+    live = night.lake.live()
+    night = replace(night, cluster=for_lists_and_ratings(night.cluster, live))
+    return live, apply_todays_rules(night.on_finished(live))
 
 
 def _impatient(command: Command, live: Run) -> tuple[Command, Config]:

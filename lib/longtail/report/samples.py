@@ -35,8 +35,12 @@ def short_title(lookup: Lookup, item_id: str) -> str:
     return text if len(text) <= _TITLE_CHARACTERS else f"{text[: _TITLE_CHARACTERS - 1]}…"
 
 
+def shown_users(lookup: Lookup) -> list[str]:
+    """Return the only users that a report names. Erased ones have no ratings, so they are never among them."""
+    return lookup.sample_users(_USERS)
+
+
 def sample_users(lookup: Lookup) -> list[SampleUser]:
-    """Erased users have no ratings left, so they are never among them."""
     outputs = [output for output in outputs_of(lookup.run) if output.key == ("user_id",)]
     return [
         SampleUser(
@@ -45,7 +49,7 @@ def sample_users(lookup: Lookup) -> list[SampleUser]:
             [row | {"title": short_title(lookup, row["item_id"])} for row in lookup.history(user_id, _ITEMS)],
             {own.name: _titled(lookup, own, lookup.recommendations(user_id, own) or []) for own in outputs},
         )
-        for user_id in lookup.sample_users(_USERS)
+        for user_id in shown_users(lookup)
     ]
 
 

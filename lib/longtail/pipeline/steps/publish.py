@@ -8,6 +8,7 @@ from longtail.compute.cluster import Cluster
 from longtail.errors import InputError, LongtailError
 from longtail.lake.runs import Lake, Run
 from longtail.pipeline.context import Context
+from longtail.pipeline.light_work import for_lists
 from longtail.stores.known import KnownStores
 from longtail.stores.ownership import Owner
 from longtail.stores.publication import Publication
@@ -15,7 +16,7 @@ from longtail.stores.publisher import Publisher
 from longtail.stores.registry import open_store
 from longtail.stores.settings import BaseStoreSettings
 
-logger = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 Stores = Mapping[str, BaseStoreSettings]
 
@@ -47,7 +48,7 @@ def publish(context: Context, is_repeated: bool = False) -> None:
     """Write the live run to the chosen stores. A night that is repeated leaves out those that have it."""
     lake, live = context.lake, context.lake.live()
     if live != context.run:
-        logger.warning("Run %s is not live; %s is", context.run.name, live.name)
+        _log.warning("Run %s is not live; %s is", context.run.name, live.name)
     stores = chosen_stores(lake, _configured_stores(context), context.command.stores)
     is_unchanged = is_repeated and stores == known_stores(lake)
     send(context.cluster, live, stores, only_if_behind=live != context.run or is_unchanged)
@@ -80,7 +81,7 @@ def send(
     known = KnownStores(lake)
     if not (stores or (erasing and known.former_names())):
         return
-    publisher = Publisher(cluster, known, Publication.of(run, Owner.of(lake)))
+    publisher = Publisher(for_lists(cluster, run), known, Publication.of(run, Owner.of(lake)))
     failures: dict[str, LongtailError] = {}
     for name, settings in stores.items():
         try:
