@@ -12,14 +12,14 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from longtail.compute.cluster import Cluster, SparkCluster
-from longtail.errors import InputError, LongtailError
+from longtail.errors import InputError
 from longtail.lake.location import Location
 from longtail.outputs.output import Output
 from longtail.stores.files import FilesStore
 from longtail.stores.formats import RUN, with_run
 from longtail.stores.publication import Publication
 from longtail.stores.settings import CatalogSettings, FilesSettings
-from longtail.stores.tables import COMMENT
+from longtail.stores.store import COMMENT, failure
 
 _TYPES = {"text": "string", "integer": "int", "real": "float", "date": "date", "text list": "array<string>"}
 
@@ -96,8 +96,7 @@ class CatalogStore(FilesStore):
         try:
             yield cluster.spark
         except (PySparkException, Py4JError) as error:
-            reason = " ".join(str(error).strip().splitlines()[:2])
-            raise LongtailError(f"store {self._name}: {reason}") from None
+            raise failure(self._name, " ".join(str(error).strip().splitlines()[:2])) from None
 
 
 def _identifier(name: str) -> str:

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from longtail.errors import InputError, LongtailError
 from longtail.stores.settings import ServerSettings
+from longtail.stores.store import failure
 
 _PASSWORDS = re.compile(r"://[^:@]*:([^@]+)@|password=([^&]+)")
 
@@ -47,7 +48,7 @@ class Server:
         )
 
     def failure(self, reason: str) -> LongtailError:
-        return LongtailError(f"store {self.store}: {reason}")
+        return failure(self.store, reason)
 
     @contextmanager
     def reporting(self, *errors: type[Exception]) -> Iterator[None]:
@@ -58,4 +59,4 @@ class Server:
             reason = str(error)
             for password in map("".join, _PASSWORDS.findall(self.url)):
                 reason = reason.replace(password, "***").replace(unquote(password), "***")
-            raise self.failure(reason.strip().partition("\n")[0] or type(error).__name__) from None
+            raise self.failure(reason or type(error).__name__) from None

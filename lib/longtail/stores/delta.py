@@ -15,7 +15,8 @@ from longtail.errors import InputError
 from longtail.lake.location import Location
 from longtail.readers.tables.delta import LOG, open_delta
 from longtail.stores.settings import DeltaSettings
-from longtail.stores.tables import COMMENT, RUN_PROPERTY, DataFile, FileMaker, Table, TableStore
+from longtail.stores.store import COMMENT
+from longtail.stores.tables import RUN_PROPERTY, DataFile, FileMaker, Table, TableStore
 
 # Statistics would put users' ids into the log, from which `forget` cannot remove them.
 _PROPERTIES = {"delta.dataSkippingNumIndexedCols": "0"}

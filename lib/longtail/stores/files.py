@@ -17,14 +17,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from longtail.compute.cluster import Cluster
-from longtail.errors import InputError, LongtailError
+from longtail.errors import InputError
 from longtail.lake.location import Location
 from longtail.stores.formats import safe_ids, safe_titles, write_batches
 from longtail.stores.ownership import Owner
 from longtail.stores.publication import Publication
 from longtail.stores.settings import BaseStoreSettings, FilesSettings
 from longtail.stores.slices import Slice, share_out
-from longtail.stores.store import Store
+from longtail.stores.store import Store, failure
 
 _AUTHOR = "longtail files store"
 _CONTENTS = "contents.json"
@@ -93,7 +93,7 @@ class FilesStore(Store):
             (self._root / version / _CONTENTS).write_json(contents | files)
             if self._point_at_newest() != version:
                 self._remove(version)
-                raise LongtailError(f"store {self._name}: a later publish took over, so this one was dropped")
+                raise failure(self._name, "a later publish took over, so this one was dropped")
             self._went_live(cluster, publication, self._root / version)
             for old in self._versions():
                 if old < version and not (keep_previous and old == previous):
@@ -111,8 +111,7 @@ class FilesStore(Store):
         try:
             yield
         except OSError as error:
-            reason = str(error).partition("\n")[0]
-            raise LongtailError(f"store {self._name}: {reason}") from None
+            raise failure(self._name, error) from None
 
     def _live(self) -> dict[str, Any]:
         if not self._pointer.exists():

@@ -16,7 +16,8 @@ from longtail.errors import InputError
 from longtail.readers.tables.iceberg_catalog import NamedCatalog
 from longtail.readers.tables.iceberg_io import CatalogIO
 from longtail.stores.settings import IcebergSettings
-from longtail.stores.tables import COMMENT, OUR_FILE, RUN_PROPERTY, DataFile, FileMaker, Table, TableStore
+from longtail.stores.store import COMMENT
+from longtail.stores.tables import OUR_FILE, RUN_PROPERTY, DataFile, FileMaker, Table, TableStore
 
 # The lowest and highest values of each file would put users' ids into the metadata.
 _PROPERTIES = {"comment": COMMENT, "write.metadata.metrics.default": "counts"}

@@ -15,10 +15,11 @@ from longtail.errors import InputError
 from longtail.lake.location import Location
 from longtail.lake.runs import Lake, read_record
 from longtail.lake.upgrades import Settings, upgraded_store
-from longtail.stores.migration import names_same_place
 from longtail.stores.settings import BaseStoreSettings, UnusableSettings, parse_settings
 
 _FORMER = ".former-"
+_PLACE_SETTINGS = ("kind", "path", "url_env", "schema_name", "prefix")
+"""Release 0.1.0 recorded no address, so these settings tell where its stores are."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,9 @@ class KnownStore:
 
     def is_at(self, settings: BaseStoreSettings, address: str) -> bool:
         """Return whether this record describes the place of a store with these settings and this address."""
-        return self.address == address if self.address else names_same_place(self.stored_settings, settings)
+        if self.address:
+            return self.address == address
+        return all(self.stored_settings.get(key) == getattr(settings, key, None) for key in _PLACE_SETTINGS)
 
     def is_behind(self, run: str) -> bool:
         return self.serves not in (None, run)

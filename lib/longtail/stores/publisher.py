@@ -6,7 +6,6 @@ from dataclasses import replace
 from longtail.compute.cluster import Cluster
 from longtail.errors import InputError, LongtailError
 from longtail.stores.known import KnownStore, KnownStores
-from longtail.stores.migration import was_written_by
 from longtail.stores.ownership import UNRECORDED
 from longtail.stores.publication import Publication
 from longtail.stores.registry import open_store
@@ -88,8 +87,9 @@ class Publisher:
         if owner:
             whose, token = owner.describe_to(this_lake), owner.token
         else:
-            run = store.live_run()
-            if run is None or (is_known and (may_be_stale or was_written_by(self._known.lake, run))):
+            # Release 0.1.0 recorded no owner. A known store that serves one of our runs is ours.
+            run, own_runs = store.live_run(), [kept.name for kept in self._known.lake.runs()]
+            if run is None or (is_known and (may_be_stale or run in own_runs)):
                 return
             whose, token = "a lake that it has no record of", UNRECORDED
         if settings.take_over_from != token:

@@ -4,9 +4,20 @@ from abc import ABC, abstractmethod
 from typing import ClassVar
 
 from longtail.compute.cluster import Cluster
+from longtail.errors import LongtailError
 from longtail.stores.ownership import Owner
 from longtail.stores.publication import Publication
 from longtail.stores.settings import BaseStoreSettings
+
+COMMENT = "Published by longtail, which knows the table by this comment."
+LIVE_RUN = "live_run"
+"""A store of tables has one of this name, which says what readers see."""
+
+
+def failure(store: str, reason: object) -> LongtailError:
+    """Return the error that users see. It has one line, as a driver's further lines may quote rows."""
+    first_line = str(reason).strip().partition("\n")[0]
+    return LongtailError(f"store {store}: {first_line}")
 
 
 class Store(ABC):

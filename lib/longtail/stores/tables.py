@@ -23,14 +23,12 @@ from longtail.stores.formats import RUN, with_run, write_parquet
 from longtail.stores.ownership import Owner
 from longtail.stores.publication import Publication
 from longtail.stores.slices import Slice, share_out
-from longtail.stores.store import Store
+from longtail.stores.store import COMMENT, LIVE_RUN, Store, failure
 
-COMMENT = "Published by longtail, which knows the table by this comment."
 RUN_PROPERTY = "longtail.run"
 """Each commit records the run's name under this key."""
 OUR_FILE = re.compile(r"longtail-[0-9a-f]{16}-[0-9a-f]{32}\.parquet")
 
-_LIVE_RUN = "live_run"
 _LIVE_SCHEMA = pa.schema(
     {RUN: pa.string(), "table_name": pa.string(), "version": pa.int64(), "owned_by": pa.string()}
 )
@@ -113,13 +111,13 @@ class TableStore(Store):
         self._publish(cluster, publication, erasing=True)
 
     def _publish(self, cluster: Cluster, publication: Publication, erasing: bool) -> None:
-        publication.refuse_names(self._name, [_LIVE_RUN])
+        publication.refuse_names(self._name, [LIVE_RUN])
         run, prefix = publication.run, f"longtail-{uuid.uuid4().hex[:16]}"
         schemas = {
             output.name: output.schema.append(pa.field(RUN, pa.string())) for output in publication.outputs
         }
         with self._reporting():
-            tables = self._prepare(schemas | {_LIVE_RUN: _LIVE_SCHEMA})
+            tables = self._prepare(schemas | {LIVE_RUN: _LIVE_SCHEMA})
             makers = {name: table.file_maker() for name, table in tables.items()}
         try:
             task = partial(_write_share, self._name, makers, prefix, run)
@@ -133,11 +131,11 @@ class TableStore(Store):
         with self._reporting():
             owner = publication.owner.to_json()
             live = []
-            for name in sorted(tables.keys() - {_LIVE_RUN}):
+            for name in sorted(tables.keys() - {LIVE_RUN}):
                 version = tables[name].commit([file for file in files if file.table == name], run)
                 live.append({RUN: run, "table_name": name, "version": version, "owned_by": owner})
             rows = pa.RecordBatch.from_pylist(live, _LIVE_SCHEMA)
-            tables[_LIVE_RUN].commit([_write_file(makers[_LIVE_RUN], _LIVE_RUN, prefix, [rows])], run)
+            tables[LIVE_RUN].commit([_write_file(makers[LIVE_RUN], LIVE_RUN, prefix, [rows])], run)
             refusals = []
             for table in tables.values():
                 try:
@@ -167,7 +165,7 @@ class TableStore(Store):
 
     def _live(self, column: str) -> str | None:
         with self._reporting():
-            table = self._open(_LIVE_RUN)
+            table = self._open(LIVE_RUN)
             values = table.read()[column].to_pylist() if table and table.comment == COMMENT else []
         return values[0] if values else None
 
@@ -179,8 +177,7 @@ class TableStore(Store):
         except LongtailError:
             raise
         except Exception as error:
-            reason = self._without_secrets(str(error)).strip().partition("\n")[0] or type(error).__name__
-            raise LongtailError(f"store {self._name}: {reason}") from None
+            raise failure(self._name, self._without_secrets(str(error)) or type(error).__name__) from None
 
 
 def _write_share(
@@ -194,8 +191,7 @@ def _write_share(
             if (first := next(batches, None)) is not None:
                 files.append(_write_file(makers[table], table, prefix, chain([first], batches)))
         except OSError as error:
-            reason = str(error).partition("\n")[0]
-            raise LongtailError(f"store {store}: {reason}") from None
+            raise failure(store, error) from None
     return files
 
 

@@ -9,9 +9,10 @@ import logging
 import psycopg
 from psycopg.sql import SQL, Identifier
 
-from longtail.stores.postgres.schema import LIVE_RUN, Schema
+from longtail.stores.postgres.schema import Schema
 from longtail.stores.postgres.versions import LISTS, STATE
 from longtail.stores.postgres.views import View
+from longtail.stores.store import LIVE_RUN
 
 logger = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import psycopg
 from psycopg.sql import SQL, Composable, Identifier, Literal
 
-COMMENT = "Published by longtail, which knows the table by this comment."
-LIVE_RUN = "live_run"
+from longtail.stores.store import COMMENT, LIVE_RUN
+
 _FIRST_WITH_SCHEMA_PUBLICATIONS = 150_000
 
 

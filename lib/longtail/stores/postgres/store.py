@@ -17,13 +17,13 @@ from longtail.outputs.output import Output
 from longtail.stores.credentials import Server
 from longtail.stores.ownership import Owner
 from longtail.stores.postgres import migration
-from longtail.stores.postgres.schema import LIVE_RUN, Schema
+from longtail.stores.postgres.schema import Schema
 from longtail.stores.postgres.versions import LISTS, STATE, Versions
 from longtail.stores.postgres.views import View
 from longtail.stores.publication import Publication
 from longtail.stores.settings import PostgresSettings
 from longtail.stores.slices import Slice, share_out
-from longtail.stores.store import Store
+from longtail.stores.store import LIVE_RUN, Store
 
 logger = logging.getLogger(__name__)
 

@@ -21,8 +21,9 @@ from psycopg.sql import SQL, Identifier
 from longtail.outputs.output import Output
 from longtail.stores import text
 from longtail.stores.joining import TextPart, bytes_of, join
-from longtail.stores.postgres.schema import COMMENT, Schema
+from longtail.stores.postgres.schema import Schema
 from longtail.stores.slices import list_starts
+from longtail.stores.store import COMMENT
 
 LISTS, STATE = "_lists", "_state"
 

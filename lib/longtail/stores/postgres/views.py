@@ -7,8 +7,9 @@ import psycopg
 from psycopg.sql import SQL, Composable, Identifier
 
 from longtail.outputs.output import Output
-from longtail.stores.postgres.schema import COMMENT, Column, Schema
+from longtail.stores.postgres.schema import Column, Schema
 from longtail.stores.postgres.versions import LISTS, STATE
+from longtail.stores.store import COMMENT
 
 TYPES = {"text": "text", "integer": "integer", "real": "real", "date": "date", "text list": "text[]"}
 
