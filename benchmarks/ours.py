@@ -14,6 +14,7 @@ from longtail.compute.session import spark_cluster
 from longtail.config import load_config
 from longtail.lake.location import Location
 from longtail.pipeline.compare import compare as compare_step
+from longtail.pipeline.without_lake import Sources
 
 
 def compare(train: Path, test: Path, models: Sequence[str], settings: Sequence[str] = ()) -> dict[str, Any]:
@@ -21,9 +22,8 @@ def compare(train: Path, test: Path, models: Sequence[str], settings: Sequence[s
     # Mostly errors alone are wanted, so just one user's list is made unless a setting asks for more.
     config = load_config(assignments=["evaluation.max_users=1", *settings])
     scratch = Location.parse(tempfile.gettempdir())
-    return compare_step(
-        spark_cluster(config.spark), config, [str(train)], None, models, str(test), None, scratch
-    )
+    sources = Sources([str(train)], test=str(test))
+    return compare_step(spark_cluster(config.spark), config, sources, models, None, scratch)
 
 
 def served_lists(ratings: Path, items: Path | None, settings: Sequence[str] = ()) -> pd.DataFrame:

@@ -20,6 +20,7 @@ from longtail.lake.location import Location
 from longtail.outputs.rules import Rules
 from longtail.outputs.similar_items import store_similar_items
 from longtail.pipeline.compare import compare
+from longtail.pipeline.without_lake import Sources
 
 EVERY_RATING = {"input.feedback": "implicit"}
 """The peers take every rating as a like. Longtail would leave dislikes out, and so do less work."""
@@ -76,16 +77,8 @@ def _round(
         # Surprise makes no lists, so one user's is all that is made here.
         keys = {f"models.item_knn.{key}": value for key, value in KNN.items()} | {"evaluation.max_users": 1}
         began = time.perf_counter()
-        metrics = compare(
-            cluster,
-            config_from(settings | keys),
-            [str(train)],
-            None,
-            [model],
-            str(test),
-            None,
-            Location.parse(out),
-        )
+        config, sources = config_from(settings | keys), Sources([str(train)], test=str(test))
+        metrics = compare(cluster, config, sources, [model], None, Location.parse(out))
         lap(model)
         results[f"{model}_rmse"] = metrics[model]["rmse"]
     return results

@@ -4,7 +4,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from longtail.compute.cluster import Cluster
 from longtail.lake.runs import Lake
 from longtail.outputs.lookup import Lookup
 from longtail.pipeline.context import Command
@@ -63,7 +62,7 @@ def test_the_gates_decisions_and_trend_before_and_after_users_are_erased(tmp_pat
 
     gone = {*Lookup(first).sample_users(3), *Lookup(forced).sample_users(100)}
     assert all(any(user in report_of(run) for user in gone) for run in (first, held, forced))
-    forget(Command(str(lake.root)), pa.array(gone), Cluster())
+    forget(Command(str(lake.root)), pa.array(gone))
     assert not any(user in report_of(run) for user in gone for run in (first, held, forced))
     assert len(set(re.findall(r"person-\d+-id", report_of(first)))) == 3
     assert f"{len(gone)} users were erased" in report_of(first)

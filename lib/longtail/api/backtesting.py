@@ -58,12 +58,9 @@ def backtest(
     config = config_from(settings or {})
     other = None if against is None else config_from({**(settings or {}), **against})
     workspace = Workspace.for_source(ratings, config, spark, folder)
-    try:
-        with workspace.sources(ratings=ratings, items=items, users=users) as sources:
-            cluster, scratch = workspace.cluster, workspace.folder
-            return _as_frame(replaying.backtest(cluster, sources, nights, last_day, scratch, config, other))
-    finally:
-        workspace.folder.delete()
+    with workspace.used_once(), workspace.sources(ratings, items=items, users=users) as sources:
+        cluster, scratch = workspace.cluster, workspace.folder
+        return _as_frame(replaying.backtest(cluster, sources, nights, last_day, scratch, config, other))
 
 
 def _as_frame(result: Backtest) -> pd.DataFrame:

@@ -22,7 +22,6 @@ from longtail.lake.results import IngestResult
 from longtail.lake.runs import FORMAT, Lake, read_record
 from longtail.models.base import fit_models
 from longtail.models.content.lookalike import Lookalike
-from longtail.models.registry import known_model
 from longtail.outputs.settings import RulesSettings
 from longtail.pipeline import compare as comparing
 from longtail.pipeline.serving import Serving
@@ -105,10 +104,8 @@ def load(
     if Lake(place).exists:
         live = Serving.of_finished(Lake(place).live(), Cluster())
         serve = live.config.serve.model_copy(update={"model": live.served})
-        config, split = (
-            live.config.model_copy(update={"serve": serve}),
-            Split(**live.run.result(IngestResult).split),
-        )
+        config = live.config.model_copy(update={"serve": serve})
+        split = Split(**live.run.result(IngestResult).split)
         return Recommender(workspace, config, split, Ratings.open(live.run.state, workspace.folder), live.run)
     if (saved := read_record(place / "recommender.json")) is None or saved["format"] > FORMAT:
         raise InputError(f"{place} holds no model that this longtail can read")
@@ -149,21 +146,8 @@ def compare(
         >>> longtail.compare(ratings, ["popular", "ials"])["ndcg@10"]
     """
     config = config_from(settings or {})
-    names = [known_model(name) for name in (models.split(",") if isinstance(models, str) else models or ())]
+    names = models.split(",") if isinstance(models, str) else models or ()
     workspace = Workspace.for_source(ratings, config, spark, folder)
-    try:
-        with workspace.sources(ratings=ratings, items=items, users=users, test=test) as given:
-            metrics = comparing.compare(
-                workspace.cluster,
-                config,
-                given.ratings,
-                given.items,
-                names,
-                given.test,
-                folds,
-                workspace.folder,
-                given.users,
-            )
-    finally:
-        workspace.folder.delete()
+    with workspace.used_once(), workspace.sources(ratings, items=items, users=users, test=test) as sources:
+        metrics = comparing.compare(workspace.cluster, config, sources, names, folds, workspace.folder)
     return pd.DataFrame.from_dict(metrics, orient="index").rename_axis("model")

@@ -1,5 +1,6 @@
 """From a notebook's DataFrames to blocks."""
 
+import os
 import re
 import shutil
 import tempfile
@@ -49,12 +50,19 @@ class Workspace:
         return self.folder / "results" / uuid.uuid4().hex
 
     @contextmanager
-    def sources(self, **given: Any) -> Iterator[Sources]:
+    def used_once(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            self.folder.delete()
+
+    @contextmanager
+    def sources(self, ratings: Any, **others: Any) -> Iterator[Sources]:
         """Yield a source for each path or DataFrame. Messages name a DataFrame, not its temporary file."""
         paths, frames = {}, {}
-        for role, data in given.items():
-            if isinstance(data, str) or hasattr(data, "__fspath__"):
-                paths[role] = str(data)
+        for role, data in {"ratings": ratings, **others}.items():
+            if isinstance(data, str | os.PathLike):
+                paths[role] = os.fspath(data)
             elif data is not None or role == "ratings":
                 paths[role] = frames[role] = frame_source(data, self.folder / "input")
         try:
@@ -87,7 +95,7 @@ class Workspace:
     ) -> tuple["Workspace", Config, Ratings]:
         config = config_from(settings)
         self = cls.for_source(ratings, config, spark, folder)
-        with self.sources(ratings=ratings, items=items, users=users) as sources:
+        with self.sources(ratings, items=items, users=users) as sources:
             built, complaint = ratings_without_lake(self.cluster, config, sources, self.folder)
         if complaint:
             warnings.warn(complaint, stacklevel=4)

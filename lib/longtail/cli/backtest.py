@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from longtail.cli.options import Conf, Items, Set, Users, Verbose
+from longtail.cli.options import Conf, Items, RequiredRatings, Scratch, Set, Users, Verbose
 from longtail.cli.text import print_table, printable
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ _BAR_WIDTH = 40
 
 @app.command()
 def backtest(
-    ratings: Annotated[list[str], typer.Argument(help="Files, folders, globs, table:NAME or sql:QUERY.")],
+    ratings: RequiredRatings,
     nights: Annotated[int, typer.Option(min=1, max=1000, help="How many nights to replay.")] = 14,
     against: Annotated[
         list[str] | None,
@@ -40,9 +40,7 @@ def backtest(
     report: Annotated[
         str | None, typer.Option(metavar="FILE", help="Also write an HTML page, with a chart for each list.")
     ] = None,
-    scratch: Annotated[
-        str | None, typer.Option(metavar="FOLDER", help="On a cluster: storage that executors reach.")
-    ] = None,
+    scratch: Scratch = None,
     verbose: Verbose = False,
 ) -> None:
     """Replay the last nights, and score their lists against what people did next. No lake is touched."""

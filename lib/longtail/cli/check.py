@@ -5,7 +5,7 @@ from typing import Annotated
 import tomli_w
 import typer
 
-from longtail.cli.options import Conf, Items, Set, Users
+from longtail.cli.options import Conf, Items, RequiredRatings, Set, Users
 from longtail.cli.text import printable
 from longtail.errors import InputError
 
@@ -14,7 +14,7 @@ app = typer.Typer()
 
 @app.command()
 def check(
-    ratings: Annotated[list[str], typer.Argument(help="Files, folders, globs, table:NAME or sql:QUERY.")],
+    ratings: RequiredRatings,
     items: Items = None,
     users: Users = None,
     out: Annotated[
@@ -36,9 +36,6 @@ def check(
     print(*map(printable, report.lines), sep="\n")
     if report.pins:
         print("\n# To pin this reading, paste these lines into the conf file.")
-        print(
-            *map(printable, tomli_w.dumps({"input": report.pins}).replace("\t", "\\t").split("\n")),
-            sep="\n",
-            end="",
-        )
+        for line in tomli_w.dumps({"input": report.pins}).replace("\t", "\\t").rstrip("\n").split("\n"):
+            print(printable(line))
     raise typer.Exit(0 if report.usable else InputError.exit_code)

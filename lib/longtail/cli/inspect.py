@@ -128,18 +128,12 @@ def predict(
     from longtail.models.base import clipped
 
     lookup = _lookup(out, run)
-    chosen, users, number = (
-        lookup.model(model) if model else lookup.rater(),
-        lookup.user(user_id),
-        lookup.item_number(item_id),
-    )
-    unknown = [
-        f"unknown {what}" for what, place in (("user", users.places[0]), ("item", number)) if place < 0
-    ]
+    chosen = lookup.model(model) if model else lookup.rater()
+    users, number = lookup.user(user_id), lookup.item_number(item_id)
+    unknown = ["unknown user"] * bool(users.places[0] < 0) + ["unknown item"] * (number < 0)
     value = clipped(chosen, chosen.predict(users, np.array([0]), np.array([number], np.int32)))[0]
-    print(
-        "; ".join([f"{'Rating' if chosen.rates else 'Score'} from {chosen.name}", *unknown]), file=sys.stderr
-    )
+    kind = "Rating" if chosen.rates else "Score"
+    print(f"{kind} from {chosen.name}", *unknown, sep="; ", file=sys.stderr)
     print(f"{value:.4f}")
 
 

@@ -13,6 +13,7 @@ Ratings = Annotated[
         show_default=False,
     ),
 ]
+RequiredRatings = Annotated[list[str], Argument(help="Files, folders, globs, table:NAME or sql:QUERY.")]
 Out = Annotated[str, Option("--out", metavar="LAKE", help="The lake: a folder or a filesystem URI.")]
 Items = Annotated[str | None, Option("--items", metavar="SOURCE", help="Items' titles and features.")]
 Users = Annotated[
@@ -51,6 +52,7 @@ Preview = Annotated[
     bool, Option("--preview", help="Make and check a run that goes live only with `longtail promote`.")
 ]
 Store = Annotated[list[str] | None, Option("--store", metavar="NAME", help="Publish to this store alone.")]
+Scratch = Annotated[str | None, Option(metavar="FOLDER", help="On a cluster: storage that executors reach.")]
 Receipt = Annotated[
     str | None, Option("--receipt", metavar="NAME", help="Leave the outcome in LAKE/receipts/NAME.json.")
 ]

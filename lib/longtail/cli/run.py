@@ -17,14 +17,16 @@ from longtail.cli.options import (
     Preview,
     Ratings,
     Receipt,
+    RequiredRatings,
     RunName,
+    Scratch,
     Set,
     Store,
     Users,
     Verbose,
 )
 from longtail.cli.receipts import leaving_receipt
-from longtail.errors import AlertError, InputError
+from longtail.errors import AlertError
 from longtail.pipeline.steps.table import NIGHT
 
 app = typer.Typer()
@@ -60,13 +62,13 @@ def _step_command(step: str) -> Callable[..., None]:
             items,
             conf or [],
             assignments or [],
-            day.date() if day else None,
-            run,
-            force,
-            store or [],
-            users,
-            allow or [],
-            preview,
+            day=day.date() if day else None,
+            run=run,
+            force=force,
+            stores=store or [],
+            users=users,
+            allowed=allow or [],
+            preview=preview,
         )
         with leaving_receipt(out, receipt, step) as outcome:
             finished = execute(step, command)
@@ -85,7 +87,7 @@ for name, purpose in COMMANDS.items():
 
 @app.command()
 def compare(
-    ratings: Annotated[list[str], typer.Argument(help="Files, folders, globs, table:NAME or sql:QUERY.")],
+    ratings: RequiredRatings,
     models: Annotated[
         str | None, typer.Option(metavar="A,B,...", help="Unset: those of train.models.")
     ] = None,
@@ -96,9 +98,7 @@ def compare(
     conf: Conf = None,
     assignments: Set = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every metric.")] = False,
-    scratch: Annotated[
-        str | None, typer.Option(metavar="FOLDER", help="On a cluster: storage that executors reach.")
-    ] = None,
+    scratch: Scratch = None,
     verbose: Verbose = False,
 ) -> None:
     """Fit and evaluate models on the same split."""
@@ -106,15 +106,12 @@ def compare(
     from longtail.compute.session import spark_cluster
     from longtail.config import load_config
     from longtail.lake.location import Location
-    from longtail.models.registry import known_model
     from longtail.pipeline.compare import compare
+    from longtail.pipeline.without_lake import Sources
 
-    if test and folds:
-        raise InputError("give --test or --folds, not both")
-    config = load_config(conf or [], assignments or [])
-    names = list(dict.fromkeys(known_model(name.strip()) for name in models.split(","))) if models else None
-    place = Location.parse(scratch or tempfile.gettempdir())
-    metrics = compare(spark_cluster(config.spark), config, ratings, items, names, test, folds, place, users)
+    config, sources = load_config(conf or [], assignments or []), Sources(ratings, items, users, test)
+    names, place = models.split(",") if models else [], Location.parse(scratch or tempfile.gettempdir())
+    metrics = compare(spark_cluster(config.spark), config, sources, names, folds, place)
     if as_json:
         print(json.dumps({"models": metrics}, indent=1))
     else:

@@ -52,10 +52,9 @@ class Difference:
         runs = self.run, self.live
         size, before = (run.decision.sizes.get(output.name) for run in runs)
         are_as_made = all(run.request.identity and not run.erased.users for run in runs)
-        were_compared = (
-            self.run.decision.compared_with == self.live.name and size and size.changed is not None
-        )
-        return (size, before) if size and before and are_as_made and were_compared else None
+        if not (are_as_made and self.run.decision.compared_with == self.live.name):
+            return None
+        return (size, before) if size and before and size.changed is not None else None
 
     def places_by_item(self, output: Output) -> list[tuple[str, int, int]]:
         """Return each item whose number of places differs, with both numbers, the largest gain first."""

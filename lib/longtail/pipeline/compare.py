@@ -13,6 +13,7 @@ from longtail.evaluation.predictions import predict_held_out
 from longtail.evaluation.results import Metrics, all_metrics
 from longtail.lake.location import Location
 from longtail.models.base import fit_models
+from longtail.models.registry import known_model
 from longtail.pipeline.without_lake import Sources, ratings_without_lake
 
 _log = logging.getLogger(__name__)
@@ -21,29 +22,25 @@ _log = logging.getLogger(__name__)
 def compare(
     cluster: Cluster,
     config: Config,
-    sources: Sequence[str],
-    items: str | None,
-    names: Sequence[str] | None,
-    test: str | None,
+    sources: Sources,
+    names: Sequence[str],
     folds: int | None,
     scratch: Location,
-    users: str | None = None,
 ) -> Metrics:
     """Return each metric's mean and, over several folds, its standard deviation as `METRIC_std`."""
-    if test and folds:
+    if sources.test and folds:
         raise InputError("give a test set or folds, not both")
+    names = list(dict.fromkeys(known_model(name.strip()) for name in names))
     folder = scratch / f"compare-{uuid.uuid4().hex}"
     try:
-        ratings, complaint = ratings_without_lake(
-            cluster, config, Sources(sources, items, users, test), folder
-        )
+        ratings, complaint = ratings_without_lake(cluster, config, sources, folder)
         if complaint:
             _log.warning("%s", complaint)
         names = names or config.candidates(ratings.feedback)
         split = config.asked_split.model_copy(update={"method": "random"}) if folds else config.asked_split
         if folds:
             trains = [fold(cluster, ratings, number, folds, config.seed) for number in range(folds)]
-        elif test:
+        elif sources.test:
             trains = [ratings]
         else:
             split = settle_method(cluster, ratings, split, config.seed)

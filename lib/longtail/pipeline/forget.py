@@ -9,7 +9,6 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from longtail.compute import session
 from longtail.compute.cluster import Cluster
 from longtail.config import load_config
 from longtail.dataset.erasure import UserEraser, erase_from_ratings
@@ -34,7 +33,7 @@ from longtail.pipeline.rule_files import kept_file
 from longtail.pipeline.runner import execute
 from longtail.pipeline.steps.publish import chosen_stores, send
 from longtail.pipeline.tolerance import tolerating
-from longtail.pipeline.writing import writing
+from longtail.pipeline.writing import leased
 from longtail.report.page import write_report
 from longtail.report.samples import shown_users
 from longtail.stores.known import KnownStores
@@ -42,15 +41,14 @@ from longtail.stores.known import KnownStores
 _log = logging.getLogger(__name__)
 
 
-def forget(command: Command, user_ids: pa.Array, cluster: Cluster | None = None) -> int:
+def forget(command: Command, user_ids: pa.Array) -> int:
     """Erase these users, and return how many of them the live run knew."""
     lake, config = Lake.at(command.out), load_config(command.conf, command.assignments)
     if not lake.exists:
         raise InputError(f"{lake.root} holds no runs")
-    cluster = cluster or session.spark_cluster(config.spark)
-    _mend_live_run(lake, command, cluster)
-    with writing(lake, config, cluster) as confirm:
-        live = lake.current()
+    _mend_live_run(lake, command)
+    with leased(command, config) as night:
+        live, cluster, confirm = lake.current(), night.cluster, night.confirm_lease
         found = Ratings.open(live.state, live.work).find_users(user_ids) if live else ()
         known = sum(int((users.places >= 0).sum()) for _, users in found)
         confirm()
@@ -78,12 +76,12 @@ def forget(command: Command, user_ids: pa.Array, cluster: Cluster | None = None)
     return known
 
 
-def _mend_live_run(lake: Lake, command: Command, cluster: Cluster) -> None:
+def _mend_live_run(lake: Lake, command: Command) -> None:
     """The stores lose the users by getting the live run again, so there must be a whole one."""
     if (live := lake.pointed_at()) and (live != lake.current() or live.damaged_files()):
         _log.warning("Run %s is damaged, and is made again first", live.name)
         try:
-            execute("run", command, cluster)
+            execute("run", command)
         except LongtailError as error:
             advice = "nobody was forgotten yet; run a night, and then this command again"
             raise type(error)(f"run {live.name} is damaged, so {advice}. {error}") from None

@@ -6,8 +6,6 @@ import logging
 
 from pydantic import BaseModel
 
-from longtail.compute import session
-from longtail.compute.cluster import Cluster
 from longtail.config import load_config, stored_settings
 from longtail.errors import InputError
 from longtail.history.ledger import Cause, Ledger
@@ -19,7 +17,7 @@ from longtail.pipeline.going_live import commit
 from longtail.pipeline.ratings_table import write_ratings
 from longtail.pipeline.steps.publish import Stores, opened_stores, send
 from longtail.pipeline.todays_rules import apply_todays_rules
-from longtail.pipeline.writing import writing
+from longtail.pipeline.writing import leased
 
 _log = logging.getLogger(__name__)
 
@@ -31,15 +29,15 @@ class _Rollback(BaseModel):
     target: str
 
 
-def rollback(command: Command, cluster: Cluster | None = None) -> Run:
+def rollback(command: Command) -> Run:
     """Go back to an earlier run. The deliveries that only the abandoned one saw are held."""
     lake, config = Lake.at(command.out), load_config(command.conf, command.assignments)
     if not (lake.pointed_at() or (command.run and lake.runs())):
         lake.live()
-    stores, cluster = opened_stores(lake, config.stores, []), cluster or session.spark_cluster(config.spark)
-    with writing(lake, config, cluster) as confirm:
+    stores = opened_stores(lake, config.stores, [])
+    with leased(command, config) as night:
         leaves, target = _runs(lake, command)
-        context = _on_passed_run(Night(command, lake, config, cluster, confirm), target)
+        context, confirm = _on_passed_run(night, target), night.confirm_lease
         apply_todays_rules(context, _if_started_later(lake, leaves, target))
         confirm()
         write_stored(lake.rollback_record, _Rollback(leaves=leaves.name, target=target.name))
@@ -52,7 +50,7 @@ def rollback(command: Command, cluster: Cluster | None = None) -> Run:
     return target
 
 
-def promote(command: Command, cluster: Cluster | None = None) -> Run:
+def promote(command: Command) -> Run:
     """Make a run live, such as a preview. Its deliveries join the history, and no others leave it."""
     assert command.run
     lake = Lake.at(command.out)
@@ -61,16 +59,16 @@ def promote(command: Command, cluster: Cluster | None = None) -> Run:
     is_newest = target.request.preview and target == lake.latest(previews=True)
     settings = stored_settings(target.request.config) if is_newest else {}
     config = load_config(command.conf, command.assignments, settings)
-    stores, cluster = opened_stores(lake, config.stores, []), cluster or session.spark_cluster(config.spark)
-    with writing(lake, config, cluster) as confirm:
-        context = _on_passed_run(Night(command, lake, config, cluster, confirm), lake.find(command.run))
+    stores = opened_stores(lake, config.stores, [])
+    with leased(command, config) as night:
+        context = _on_passed_run(night, lake.find(command.run))
         live, is_preview = lake.current(), target.request.preview
         admit(context)
         apply_todays_rules(context, _if_started_later(lake, live, target))
         for delivery in Ledger.load(lake.history).in_state("held"):
             if delivery.number in deliveries_of(target):
                 _log.warning("Accepted with run %s: %s, %s", target.name, delivery.label, delivery.reason)
-        accept_held(lake, target, Cause.MADE_LIVE, f"run {target.name} was promoted", confirm)
+        accept_held(lake, target, Cause.MADE_LIVE, f"run {target.name} was promoted", night.confirm_lease)
         if live and target not in lake.lineage():
             _record_replaced(target, live)
         _switch(context, stores)

@@ -5,9 +5,7 @@ from importlib.util import find_spec
 
 import tomli_w
 
-from longtail.compute import session
-from longtail.compute.cluster import Cluster
-from longtail.config import Config, load_config, stored_settings
+from longtail.config import load_config, stored_settings
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.splits import Split, hold_out, sample_users, settle_nightly_method
 from longtail.errors import InputError
@@ -16,36 +14,36 @@ from longtail.lake.location import Location
 from longtail.lake.results import EvaluateResult, IngestResult
 from longtail.lake.runs import Lake, Record, Run
 from longtail.models.base import SettingValues
-from longtail.pipeline.context import Command
+from longtail.pipeline.context import Command, Night
 from longtail.pipeline.runner import execute
-from longtail.pipeline.writing import writing
+from longtail.pipeline.writing import leased
 
 
-def tune(command: Command, destination: str | None, cluster: Cluster | None = None) -> Record:
+def tune(command: Command, destination: str | None) -> Record:
     """Write the best settings that were found, and return a summary of each model's search."""
     if not find_spec("optuna"):
         raise InputError("tuning needs the package optuna: install longtail with its `tune` extra")
     lake = Lake.at(command.out)
-    run = execute("ingest", command, cluster) if command.ratings or not lake.current() else lake.live()
+    run = execute("ingest", command) if command.ratings or not lake.current() else lake.live()
     config = load_config(command.conf, command.assignments, stored_settings(run.request.config))
-    cluster, scratch = cluster or session.spark_cluster(config.spark), lake.root / "tuning"
-    with writing(lake, config, cluster, "tuning") as confirm:
-        deadline = time.monotonic() + 60 * config.tune.minutes
+    with leased(command, config, scope="tuning") as night:
+        deadline, scratch = time.monotonic() + 60 * config.tune.minutes, lake.root / "tuning"
         scratch.delete()
         try:
-            tuner = _tuner(cluster, config, lake, run, scratch)
+            tuner = _tuner(night, run, scratch)
             tuner.run(config.tune.trials, deadline)
         finally:
             scratch.delete()
         file = Location.parse(destination) if destination else lake.tuned_conf
         header = f"# Written by `longtail tune` from the validation split of run {run.name}.\n\n"
-        confirm()
+        night.confirm_lease()
         file.write_bytes((header + tomli_w.dumps({"models": _tuned_before(lake) | tuner.best})).encode())
     summaries = {search.name: search.summary() for search in tuner.searches}
     return {"run": run.name, "file": str(file), "models": summaries}
 
 
-def _tuner(cluster: Cluster, config: Config, lake: Lake, run: Run, scratch: Location) -> Tuner:
+def _tuner(night: Night, run: Run, scratch: Location) -> Tuner:
+    cluster, config, lake = night.cluster, night.config, night.lake
     split = Split.model_validate(run.result(IngestResult).split)
     train = sample_users(cluster, Ratings.open(run.state, scratch), split, config.engine)
     nightly = settle_nightly_method(cluster, train, config.asked_split, config.seed)

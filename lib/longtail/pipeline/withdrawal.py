@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from longtail.compute import session
 from longtail.compute.cluster import Cluster
 from longtail.config import Config, load_config, stored_settings
 from longtail.errors import AlertError, InputError
@@ -13,17 +12,16 @@ from longtail.pipeline.light_work import for_lists_and_ratings
 from longtail.pipeline.steps.publish import chosen_stores, send
 from longtail.pipeline.todays_rules import apply_todays_rules
 from longtail.pipeline.tolerance import tolerating
-from longtail.pipeline.writing import writing
+from longtail.pipeline.writing import leased
 
 
-def withdraw(command: Command, cluster: Cluster | None = None) -> Run:
+def withdraw(command: Command) -> Run:
     """Take what is forbidden today out of the live lists, and write them to every store."""
     lake, config = Lake.at(command.out), load_config(command.conf, command.assignments)
     lake.live()
-    cluster = cluster or session.spark_cluster(config.spark)
-    with writing(lake, config, cluster) as confirm:
-        live, alerts = _filter_live_run(Night(command, lake, config, cluster, confirm))
-        send(cluster, live, chosen_stores(lake, config.stores, []))
+    with leased(command, config) as night:
+        live, alerts = _filter_live_run(night)
+        send(night.cluster, live, chosen_stores(lake, config.stores, []))
     if alerts:
         raise AlertError(" ".join(f"{alert.message}." for alert in alerts))
     return live
@@ -35,12 +33,10 @@ def withdraw_after_failure(lake: Lake, command: Command, cluster: Cluster | None
         live = lake.current()
         if not live or command.preview or (command.day and command.day < live.date):
             return
-        command, config = _impatient(command, live)
-        cluster = cluster or session.spark_cluster(config.spark)
-        with writing(lake, config, cluster) as confirm:
-            live, _ = _filter_live_run(Night(command, lake, config, cluster, confirm))
+        with leased(*_impatient(command, live), cluster) as night:
+            live, _ = _filter_live_run(night)
             if publishes:
-                send(cluster, live, chosen_stores(lake, {}, []), only_if_behind=True)
+                send(night.cluster, live, chosen_stores(lake, {}, []), only_if_behind=True)
 
 
 def _filter_live_run(night: Night) -> tuple[Run, tuple[Alert, ...]]:

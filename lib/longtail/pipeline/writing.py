@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from longtail.compute import session
 from longtail.compute.cluster import Cluster
 from longtail.config import Config
 from longtail.errors import InputError
 from longtail.lake.leases import EVERYTHING, lease
 from longtail.lake.runs import FORMAT, Lake
+from longtail.pipeline.context import Command, Night
 from longtail.pipeline.migration import migrate
 
 
@@ -38,3 +40,13 @@ def writing(
             with suppress(OSError):
                 Path(lake.root.path).rmdir()
         raise
+
+
+@contextmanager
+def leased(
+    command: Command, config: Config, cluster: Cluster | None = None, scope: str = EVERYTHING
+) -> Iterator[Night]:
+    """Take the lake for a command that makes no run. Tasks go to Spark unless a cluster is given."""
+    lake, cluster = Lake.at(command.out), cluster or session.spark_cluster(config.spark)
+    with writing(lake, config, cluster, scope) as confirm:
+        yield Night(command, lake, config, cluster, confirm)

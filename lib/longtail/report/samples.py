@@ -36,7 +36,7 @@ def short_title(lookup: Lookup, item_id: str) -> str:
 
 
 def shown_users(lookup: Lookup) -> list[str]:
-    """Return the only users that a report names. Erased ones have no ratings, so they are never among them."""
+    """Return the only users that a report names. Erased ones are never among them."""
     return lookup.sample_users(_USERS)
 
 
