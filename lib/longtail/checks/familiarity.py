@@ -137,7 +137,9 @@ class _Pairs:
         if len(askable) < _FEWEST_USERS:
             return None
         random, model = np.random.default_rng(0), self.live.model(model_name)
-        chosen = random.permutation(askable)[:_SCORED_USERS]
+        # The lowest hashes are as fair a sample as any, and lie in the first blocks.
+        lowest = np.argsort(hash_ids(self.user_ids.take(askable)))[:_SCORED_USERS]
+        chosen = random.permutation(askable[np.sort(lowest)])
         by_user = Rows(np.searchsorted(users, np.arange(len(self.user_ids) + 1)), items, np.ones(len(items)))
         wins = []
         for positions, known in self.ratings.find_users(self.user_ids.take(chosen)):

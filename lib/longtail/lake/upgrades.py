@@ -8,7 +8,6 @@ at every reading, so they must leave today's settings as they are, and an old na
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from copy import deepcopy
 from functools import reduce
 from typing import Any
 
@@ -20,10 +19,15 @@ MOVED: dict[str, str | None] = {}
 
 
 def upgraded_settings(stored: Mapping[str, Any]) -> Settings:
-    settings = deepcopy(dict(stored))
+    settings = _with_own_tables(stored)
     for upgrade in _UPGRADES:
         upgrade(settings)
     return settings
+
+
+def _with_own_tables(table: Mapping[str, Any]) -> Settings:
+    """Upgrades change only tables. A deep copy takes far longer, and a night reads its runs often."""
+    return {key: _with_own_tables(own) if isinstance(own, dict) else own for key, own in table.items()}
 
 
 def upgraded_store(name: str, record: Mapping[str, Any]) -> Settings:
