@@ -6,7 +6,10 @@ out twice, and each model is fitted twice.
 
 from __future__ import annotations
 
-from longtail.dataset.splits import held_out_counts, hold_out, sample_users, settle_nightly_method
+from typing import NamedTuple
+
+from longtail.dataset.ratings import Ratings
+from longtail.dataset.splits import Split, held_out_counts, hold_out, sample_users, settle_nightly_method
 from longtail.dataset.timeline import newest_time
 from longtail.evaluation.choice import ranked
 from longtail.evaluation.metrics import measure, ndcg
@@ -14,9 +17,16 @@ from longtail.evaluation.plain_rule import PlainRule, plain_rules
 from longtail.evaluation.predictions import Predictions, predict_held_out
 from longtail.evaluation.results import all_metrics, details
 from longtail.lake.results import EvaluateResult, PlainRuleResult, SplitSizes
-from longtail.models.base import fit_models
+from longtail.models.base import Model, fit_models
 from longtail.pipeline.context import Context, history_of
 from longtail.times import DAY
+
+
+class _Trial(NamedTuple):
+    validation: dict[Model, Predictions]
+    test: dict[Model, Predictions]
+    """The plain rules are among these."""
+    sizes: SplitSizes
 
 
 def evaluate(context: Context) -> EvaluateResult:
@@ -31,35 +41,21 @@ def evaluate(context: Context) -> EvaluateResult:
 
 
 def _compare_models(context: Context) -> EvaluateResult:
-    cluster, config, plan, ratings = context.cluster, context.config, context.plan, context.ratings
+    cluster, config, ratings = context.cluster, context.config, context.ratings
     sample = sample_users(cluster, ratings, config.asked_split, config.engine)
     split = settle_nightly_method(cluster, sample, config.asked_split, config.seed)
     split = split.model_copy(update={"repeats": config.rules.repeats})
     before_test = hold_out(cluster, sample, split, config.seed)
-    by_halves = split.method == "next_day"
-    before_validation = before_test if by_halves else hold_out(cluster, before_test, split, config.seed)
-    names = config.candidates(ratings.feedback)
-    to_test = [plan.model(name, before_test) for name in names]
-    to_choose = to_test if by_halves else [plan.model(name, before_validation) for name in names]
-    fit_models(cluster, [*to_choose, *to_test])
-    # What is popular lately has a meaning only at a moment.
-    rules = plain_rules(cluster, before_test, plan) if split.is_at_one_moment else []
-    models = list(dict.fromkeys([*to_choose, *to_test, *rules]))
-    settings = config.evaluation.model_copy(
-        update={"max_users": config.evaluation.max_users * (1 + by_halves)}
-    )
-    found = dict(zip(models, predict_held_out(cluster, models, split, config.serve, settings), strict=True))
-    chosen_on = {model: found[model].half(0) if by_halves else found[model] for model in to_choose}
-    if by_halves:
-        found = {model: predictions.half(1) for model, predictions in found.items()}
-        sizes = held_out_counts(before_test).tolist()
+    if split.method == "next_day":
+        trial = _by_halves(context, before_test, split)
     else:
-        sizes = [int(held_out_counts(train).sum()) for train in (before_validation, before_test)]
-    validation = {model.name: measure(predictions) for model, predictions in chosen_on.items()}
-    test = {model.name: found[model] for model in to_test}
-    rule = max(rules, key=lambda rule: ndcg(found[rule]).sum(), default=None)
-    ranking = ranked({model: ndcg(predictions) for model, predictions in chosen_on.items()})
-    raters = [model.name for model in to_choose if model.rates]
+        trial = _by_two_splits(context, before_test, split)
+    validation = {model.name: measure(predictions) for model, predictions in trial.validation.items()}
+    test = {model.name: trial.test[model] for model in trial.test if not isinstance(model, PlainRule)}
+    rules = [model for model in trial.test if isinstance(model, PlainRule)]
+    rule = max(rules, key=lambda rule: ndcg(trial.test[rule]).sum(), default=None)
+    ranking = ranked({model: ndcg(predictions) for model, predictions in trial.validation.items()})
+    raters = [model.name for model in trial.validation if model.rates]
     return EvaluateResult(
         served=config.serve.model or ranking[0],
         ranking=ranking,
@@ -67,16 +63,52 @@ def _compare_models(context: Context) -> EvaluateResult:
         k=config.evaluation.k,
         method=split.method,
         days=-((rule.now - newest_time(cluster, sample)) // DAY) if rule else None,
-        ratings=SplitSizes(train=before_validation.count, validation=sizes[0], test=sizes[1]),
+        ratings=trial.sizes,
         validation=validation,
         test=all_metrics(cluster, test),
         details={
-            name: details(own, test["popular"], found[rule] if rule else None) for name, own in test.items()
+            name: details(own, test["popular"], trial.test[rule] if rule else None)
+            for name, own in test.items()
         },
-        plain_rule=_result_of(rule, found[rule], test["popular"]) if rule else None,
+        plain_rule=_result_of(rule, trial.test[rule], test["popular"]) if rule else None,
         measured=context.run.date,
         deliveries=history_of(context.run).deliveries,
     )
+
+
+def _by_halves(context: Context, train: Ratings, split: Split) -> _Trial:
+    found = _predictions(context, [train], split, 2 * context.config.evaluation.max_users)
+    validation, test = held_out_counts(train).tolist()
+    return _Trial(
+        {model: own.half(0) for model, own in found.items() if not isinstance(model, PlainRule)},
+        {model: own.half(1) for model, own in found.items()},
+        SplitSizes(train=train.count, validation=validation, test=test),
+    )
+
+
+def _by_two_splits(context: Context, before_test: Ratings, split: Split) -> _Trial:
+    trains = [hold_out(context.cluster, before_test, split, context.config.seed), before_test]
+    found = _predictions(context, trains, split, context.config.evaluation.max_users)
+    validation, test = (int(held_out_counts(train).sum()) for train in trains)
+    return _Trial(
+        {model: own for model, own in found.items() if model.ratings is not before_test},
+        {model: own for model, own in found.items() if model.ratings is before_test},
+        SplitSizes(train=trains[0].count, validation=validation, test=test),
+    )
+
+
+def _predictions(
+    context: Context, trains: list[Ratings], split: Split, users: int
+) -> dict[Model, Predictions]:
+    """Fit every candidate on each of the ratings, and run them and the last one's plain rules."""
+    cluster, config, plan = context.cluster, context.config, context.plan
+    names = config.candidates(context.ratings.feedback)
+    models = [plan.model(name, train) for train in trains for name in names]
+    fit_models(cluster, models)
+    # What is popular lately has a meaning only at a moment.
+    models += plain_rules(cluster, trains[-1], plan) if split.is_at_one_moment else []
+    settings = config.evaluation.model_copy(update={"max_users": users})
+    return dict(zip(models, predict_held_out(cluster, models, split, config.serve, settings), strict=True))
 
 
 def _result_of(rule: PlainRule, predictions: Predictions, popular: Predictions) -> PlainRuleResult:
