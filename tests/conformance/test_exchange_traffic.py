@@ -5,7 +5,7 @@ import pytest
 
 from longtail.compute.cluster import Cluster
 from longtail.compute.exchange import Exchange, split_by
-from longtail.lake.ranges import RangeCache
+from longtail.lake.ranges import ArrayCache
 from tests.conformance.conftest import KINDS
 
 pytestmark = pytest.mark.parametrize("server", {"s3"} & set(KINDS), indirect=True)
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.parametrize("server", {"s3"} & set(KINDS), indirect=Tru
 def separate_executors(monkeypatch):
     """Relays start at a few tasks, and no task finds what another has fetched."""
     monkeypatch.setattr("longtail.compute.exchange._MOST_DIRECT_TASKS", 2)
-    monkeypatch.setattr("longtail.lake.location.process_cache", lambda durable: RangeCache(2**24))
+    monkeypatch.setattr("longtail.lake.location.process_cache", lambda durable: ArrayCache(2**24))
 
 
 def test_requests_grow_more_slowly_than_the_pairs_of_tasks(place, server):
@@ -33,8 +33,9 @@ def test_requests_grow_more_slowly_than_the_pairs_of_tasks(place, server):
 
 @pytest.mark.parametrize("receivers", [None, 9], ids=["direct", "relayed"])
 def test_a_key_with_a_third_of_the_rows_burdens_only_its_own_receiver(place, server, receivers):
-    exchange, rows = Exchange(place, 3, receivers), np.arange(240_000)
-    keys = np.where(rows < len(rows) // 3, 0, 1 + rows % 8).astype(np.int32)
+    exchange, keys = Exchange(place, 3, receivers), np.tile(np.int32([0, 0, 0, 0, *range(1, 9)]), 20_000)
+    # Random numbers do not shrink on their way.
+    rows = np.random.default_rng(0).integers(2**63, size=len(keys))
     for sender in range(3):
         exchange.send(sender, split_by(keys, 9, rows=rows))
     exchange.relay(Cluster(), "Relaying")

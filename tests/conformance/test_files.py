@@ -139,13 +139,13 @@ def test_a_column_costs_its_own_bytes_once_and_then_one_request(place, server):
 
 
 @remote_only
-def test_a_whole_file_takes_one_download_and_then_serves_its_columns(place, server):
+def test_a_whole_file_takes_one_download_and_then_one_request(place, server):
     file, values = place / "0.arrow", np.arange(500_000)
     write_arrays(file, values=values, doubled=2 * values)
     server.meter.take()
     read_arrays(file)
     assert server.meter.take().requests <= (4 if server.url.startswith("gs:") else 2)
-    assert np.array_equal(read_arrays(file, columns=["doubled"])["doubled"], 2 * values)
+    assert np.array_equal(read_arrays(file)["doubled"], 2 * values)
     assert server.meter.take().requests == 1
 
 
