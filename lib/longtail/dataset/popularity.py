@@ -90,7 +90,7 @@ class Votes:
             np.append(users.rows.indices, guests.items),
             np.append(users.times, guests.times),
             np.append(users.strengths, guests.strengths),
-            np.append(_proven_pairs(ratings.events(block)), guests.is_proven),
+            np.append(_proven_pairs(users.events_by_item), guests.is_proven),
         )
 
     @classmethod
