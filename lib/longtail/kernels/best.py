@@ -6,7 +6,7 @@ the same way whatever order they arrive in. Each row of a `heaps` array is a min
 
 import numpy as np
 
-from longtail.kernels.compiled import helper
+from longtail.kernels.compiled import helper, kernel
 
 VACANT = np.iinfo(np.int64).min
 _LOW_BITS = 0x7FFFFFFF
@@ -57,32 +57,18 @@ def offer(heaps: np.ndarray, row: int, key: int) -> None:
     heaps[row, place] = key
 
 
-@helper
-def move_best_forward(keys: np.ndarray, count: int, wanted: int) -> None:
-    """Put the `wanted` best of the first `count` keys in front, with the worst of them last.
-
-    Where keys come in bulk, this quickselect beats a heap, as it has no branch to mispredict.
-    """
-    low, high = 0, count - 1
-    while low < high:
-        pivot, better = keys[(low + high) // 2], low
-        keys[(low + high) // 2] = keys[high]
-        for place in range(low, high):
-            key = keys[place]
-            keys[place], keys[better] = keys[better], key
-            better += key > pivot
-        keys[high], keys[better] = keys[better], pivot
-        low, high = (better + 1 if better < wanted else low), (better - 1 if better >= wanted - 1 else high)
-
-
 def decode(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the labels and scores of keys. A vacant place has label -1 and score -inf."""
-    bits = (keys >> 32).astype(np.int32)
-    scores = (bits ^ ((bits >> 31) & _LOW_BITS)).view(np.float32)
-    labels = (_LOW_BITS - (keys & _LOW_BITS)).astype(np.int32)
-    vacant = keys == VACANT
-    labels[vacant], scores[vacant] = -1, -np.inf
+    labels, scores = np.empty(keys.shape, np.int32), np.empty(keys.shape, np.float32)
+    _decode(keys.reshape(-1), labels.reshape(-1), scores.reshape(-1))
     return labels, scores
+
+
+@kernel(writes=("labels", "scores"))
+def _decode(keys: np.ndarray, labels: np.ndarray, scores: np.ndarray) -> None:
+    for place, key in enumerate(keys):
+        labels[place] = -1 if key == VACANT else label_of(key)
+        scores[place] = -np.inf if key == VACANT else score_of(key)
 
 
 def ranked(heaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

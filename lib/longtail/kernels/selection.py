@@ -1,4 +1,4 @@
-"""Keeping the largest of many distinct keys, each with a note beside it, by partitioning as quicksort does.
+"""Keeping the largest of many distinct keys, each with any note beside it, by partitioning as quicksort does.
 
 Where hundreds are kept, that is several times as fast as a heap.
 """
@@ -9,13 +9,14 @@ from longtail.kernels.compiled import helper, kernel
 
 
 @helper
-def _swap(keys: np.ndarray, notes: np.ndarray, left: int, right: int) -> None:
+def _swap(keys: np.ndarray, notes: np.ndarray | None, left: int, right: int) -> None:
     keys[left], keys[right] = keys[right], keys[left]
-    notes[left], notes[right] = notes[right], notes[left]
+    if notes is not None:
+        notes[left], notes[right] = notes[right], notes[left]
 
 
 @helper
-def _split(keys: np.ndarray, notes: np.ndarray, start: int, stop: int) -> int:
+def _split(keys: np.ndarray, notes: np.ndarray | None, start: int, stop: int) -> int:
     """Put one key in its final place, with the larger ones before it, and return that place."""
     # A hash picks the key, so that no usual order of the keys is a bad one.
     draw = np.uint64(keys[start] + stop) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)
@@ -31,7 +32,7 @@ def _split(keys: np.ndarray, notes: np.ndarray, start: int, stop: int) -> int:
 
 
 @helper
-def bring_forward(keys: np.ndarray, notes: np.ndarray, size: int, count: int) -> None:
+def bring_forward(keys: np.ndarray, notes: np.ndarray | None, size: int, count: int) -> None:
     """Move the `count` largest of the first `size` keys to the front. The least of them comes last."""
     start, stop = 0, size
     while stop - start > 1:

@@ -6,13 +6,13 @@ from longtail.kernels.best import (
     decode,
     entry_score,
     key_of,
-    move_best_forward,
     new_heaps,
     offer,
     ranked,
     score_of,
 )
 from longtail.kernels.compiled import helper, kernel
+from longtail.kernels.selection import bring_forward
 from longtail.kernels.sparse import Rows
 from longtail.kernels.vectors import LANE, add_scaled, load, lowest_bit, reaching
 
@@ -165,7 +165,7 @@ def _scan_sums(history: Rows, weights: Rows, allowed: np.ndarray, banned: Rows, 
                     kept, bar = _keep_sum(keys, kept, n, bar, found, sums[found], allowed)
             sums[:] = 0
         if kept > n:
-            move_best_forward(keys, kept, n)
+            bring_forward(keys, None, kept, n)
         for place in range(min(kept, n)):
             heaps[user, place] = keys[place]
 
@@ -179,7 +179,7 @@ def _keep_sum(
     kept += (total >= bar) & (total != 0) & allowed[item] & (abs(total) < np.inf)
     if kept < len(keys):
         return kept, bar
-    move_best_forward(keys, kept, n)
+    bring_forward(keys, None, kept, n)
     return n, score_of(keys[n - 1])
 
 
