@@ -97,7 +97,7 @@ def visits(users, daily, days=40):
 
 
 @pytest.mark.parametrize("blocks", [1, 3])
-@pytest.mark.parametrize(("daily", "days"), [(1200, 1), (450, 3), (20, 4)], ids=["busy", "quiet", "thin"])
+@pytest.mark.parametrize(("daily", "days"), [(900, 1), (330, 3), (20, 4)], ids=["busy", "quiet", "thin"])
 def test_next_day_tests_each_first_visit_after_the_last_midnight_with_enough_users(
     tmp_path, blocks, daily, days
 ):

@@ -4,7 +4,7 @@ from math import log2
 import numpy as np
 import pytest
 
-from longtail.dataset.splits import Split
+from longtail.dataset.splits import Split, held_out_counts
 from longtail.evaluation.metrics import measure
 from longtail.evaluation.predictions import predict_held_out
 from longtail.evaluation.results import all_metrics, details
@@ -115,3 +115,11 @@ def test_max_users_bounds_the_lists_but_not_the_errors(tmp_path):
         assert predictions.errors["all"][0] == (TEST > 0).sum()
         found.append(measure(predictions))
     assert found[0] == pytest.approx(found[1], 1e-5)
+
+
+def test_those_who_choose_and_those_who_test_share_out_the_users_and_the_errors(tmp_path):
+    (whole,) = evaluated([fitted(build(tmp_path, frame_of(TRAIN), 2, test=frame_of(TEST)), "baseline")])
+    choosers, testers = whole.part(testers=False), whole.part(testers=True)
+    assert 0 < len(choosers.lists) < len(testers.lists) == len(whole.lists) - len(choosers.lists)
+    assert choosers.hits.sum() + testers.hits.sum() == whole.hits.sum() > 0
+    assert [part.errors["all"][0] for part in (choosers, testers)] == held_out_counts(whole.train).tolist()

@@ -23,8 +23,9 @@ HELD = "held"
 """The layer of held-out ratings, beside the ratings that are left to train on."""
 # With fewer users on both sides of one moment, a comparison of models is mostly noise.
 _ENOUGH_USERS = 500
-# Half of them choose the model, and the other half test it.
-_NEXT_DAY_USERS = 2 * _ENOUGH_USERS
+USERS_PER_TESTER = 1.5
+"""Of the next day's users, a third choose the model and the others test it."""
+_NEXT_DAY_USERS = int(USERS_PER_TESTER * _ENOUGH_USERS)
 # With fewer, one moment says nothing about personal lists at all.
 _FEWEST_RETURNING_USERS = 50
 Rule = Callable[[Users], np.ndarray]
@@ -186,16 +187,16 @@ def sample_users(cluster: Cluster, ratings: Ratings, settings: Split, engine: En
     return derive(cluster, ratings, "sample", make, user_folder=user_folder, item_bounds=tuple(item_bounds))
 
 
-def half_of(keys: np.ndarray) -> np.ndarray:
-    """Return 0 or 1 for each user's hash."""
-    return np.asarray(keys & np.uint64(1), np.int8)
+def are_testers(keys: np.ndarray) -> np.ndarray:
+    """Return for each user's hash whether they test a model of the next day, and do not choose it."""
+    return np.asarray(keys % np.uint64(3) > 0)
 
 
 def held_out_counts(train: Ratings) -> np.ndarray:
-    """Return how many ratings are held out of each half of the users."""
+    """Return how many ratings are held out of the users who are no testers, and of those who are."""
     held = train.layer(HELD).read_all(["indptr"])
-    halves = (half_of(train.keys("user", block)) for block in train.blocks)
-    counts = [np.bincount(half, np.diff(rows["indptr"]), 2) for half, rows in zip(halves, held, strict=True)]
+    flags = (are_testers(train.keys("user", block)) for block in train.blocks)
+    counts = [np.bincount(own, np.diff(rows["indptr"]), 2) for own, rows in zip(flags, held, strict=True)]
     return np.asarray(np.sum(counts, axis=0), int)
 
 

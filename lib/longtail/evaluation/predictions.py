@@ -8,7 +8,7 @@ import numpy as np
 
 from longtail.compute.cluster import Cluster, Sums
 from longtail.dataset.ratings import Ratings
-from longtail.dataset.splits import HELD, Split, half_of, held_out_user_share, held_out_users
+from longtail.dataset.splits import HELD, Split, are_testers, held_out_user_share, held_out_users
 from longtail.evaluation.plain_rule import PlainRule
 from longtail.evaluation.settings import EvaluationSettings
 from longtail.kernels.sparse import Rows
@@ -31,19 +31,20 @@ class Predictions:
     relevant: Rows
     activity: np.ndarray
     """This says how many training ratings each user has."""
-    halves: np.ndarray
-    """This says which half of the users each is in."""
-    errors_by_half: Sums | None
+    testers: np.ndarray
+    """This flags the users who test a model of the next day. The others choose it."""
+    errors_by_part: Sums | None
+    """Each table has a row for the users who are no testers, and one for those who are."""
 
     @property
     def errors(self) -> dict[str, np.ndarray]:
         """Return the count, absolute error and squared error of `all`, `cold_user` and `cold_item` rows."""
-        return {group: table.sum(axis=0) for group, table in (self.errors_by_half or {}).items()}
+        return {group: table.sum(axis=0) for group, table in (self.errors_by_part or {}).items()}
 
-    def half(self, number: int) -> "Predictions":
-        rows = np.flatnonzero(self.halves == number)
-        errors = Sums({group: table[[number]] for group, table in (self.errors_by_half or {}).items()})
-        per_user = self.lists[rows], self.relevant.take(rows), self.activity[rows], self.halves[rows]
+    def part(self, testers: bool) -> "Predictions":
+        rows = np.flatnonzero(self.testers == testers)
+        errors = Sums({group: table[[int(testers)]] for group, table in (self.errors_by_part or {}).items()})
+        per_user = self.lists[rows], self.relevant.take(rows), self.activity[rows], self.testers[rows]
         return Predictions(self.train, *per_user, errors)
 
     @cached_property
@@ -74,14 +75,14 @@ def predict_held_out(
         users, relevant = held_out_users(train, block, split, shares[train.folder])
         lists = np.concatenate([maker.lists(batch).items for batch in maker.batches(users)])
         errors = _errors(maker.model, block) if maker.model.rates else None
-        return lists, relevant, users.rows.lengths, half_of(users.keys), errors
+        return lists, relevant, users.rows.lengths, are_testers(users.keys), errors
 
     results = iter(
         cluster.map("Evaluating models", in_block, [(m, b) for m in makers for b in m.model.ratings.blocks])
     )
     predictions = []
     for model in models:
-        lists, relevant, activity, halves, errors = zip(
+        lists, relevant, activity, testers, errors = zip(
             *(next(results) for _ in model.ratings.blocks), strict=True
         )
         total = sum(errors[1:], errors[0]) if model.rates else None
@@ -91,7 +92,7 @@ def predict_held_out(
                 np.concatenate(lists),
                 Rows.stack(list(relevant)),
                 np.concatenate(activity),
-                np.concatenate(halves),
+                np.concatenate(testers),
                 total,
             )
         )
@@ -109,8 +110,8 @@ def _errors(model: Model, block: int) -> Sums:
             "cold_user": held.spread(users.rows.lengths == 0),
             "cold_item": train.item_counts[held.indices] == 0,
         }
-        halves = held.spread(half_of(users.keys))
+        testers = held.spread(are_testers(users.keys))
         for group, some in groups.items():
             for column, terms in enumerate((None, np.abs(errors[some]), np.square(errors[some]))):
-                sums[group][:, column] += np.bincount(halves[some], terms, 2)
+                sums[group][:, column] += np.bincount(testers[some], terms, 2)
     return sums

@@ -1,6 +1,6 @@
 """The evaluate step chooses the model on validation data, and reports on separate test data.
 
-On the next day, those are the two halves of the users who came, so one fit serves both. Any other split holds
+On the next day, those are two parts of the users who came, so one fit serves both. Any other split holds
 out twice, and each model is fitted twice.
 """
 
@@ -9,7 +9,14 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from longtail.dataset.ratings import Ratings
-from longtail.dataset.splits import Split, held_out_counts, hold_out, sample_users, settle_nightly_method
+from longtail.dataset.splits import (
+    USERS_PER_TESTER,
+    Split,
+    held_out_counts,
+    hold_out,
+    sample_users,
+    settle_nightly_method,
+)
 from longtail.dataset.timeline import newest_time
 from longtail.evaluation.choice import ranked
 from longtail.evaluation.metrics import measure, ndcg
@@ -47,7 +54,7 @@ def _compare_models(context: Context) -> EvaluateResult:
     split = split.model_copy(update={"repeats": config.rules.repeats})
     before_test = hold_out(cluster, sample, split, config.seed)
     if split.method == "next_day":
-        trial = _by_halves(context, before_test, split)
+        trial = _by_users(context, before_test, split)
     else:
         trial = _by_two_splits(context, before_test, split)
     validation = {model.name: measure(predictions) for model, predictions in trial.validation.items()}
@@ -76,12 +83,12 @@ def _compare_models(context: Context) -> EvaluateResult:
     )
 
 
-def _by_halves(context: Context, train: Ratings, split: Split) -> _Trial:
-    found = _predictions(context, [train], split, 2 * context.config.evaluation.max_users)
+def _by_users(context: Context, train: Ratings, split: Split) -> _Trial:
+    found = _predictions(context, [train], split, int(USERS_PER_TESTER * context.config.evaluation.max_users))
     validation, test = held_out_counts(train).tolist()
     return _Trial(
-        {model: own.half(0) for model, own in found.items() if not isinstance(model, PlainRule)},
-        {model: own.half(1) for model, own in found.items()},
+        {model: own.part(testers=False) for model, own in found.items() if not isinstance(model, PlainRule)},
+        {model: own.part(testers=True) for model, own in found.items()},
         SplitSizes(train=train.count, validation=validation, test=test),
     )
 
