@@ -67,3 +67,14 @@ def test_lists_that_lost_rows_to_a_withdrawal_are_not_carried_over(shop):
     assert len(shop.lake.lists()["u0"]) == 9
     shop.run("--set rules.blocked=blocked.txt")
     assert len(shop.lake.lists()["u0"]) == 10
+
+
+def test_an_empty_list_and_lists_without_reasons_are_carried_over_in_every_block(shop, ranked):
+    flags = "--set lists.none.where=false --set serve.reasons=0 --set engine.blocks=3 --force"
+    shop.run(flags)
+    before = shop.lake.rows("recommendations")
+    Path("blocked.txt").write_text("unknown")
+    ranked.clear()
+    shop.run(f"{flags} --set rules.blocked=blocked.txt")
+    assert len(shop.lake.runs) == 2 and not ranked
+    assert shop.lake.rows("recommendations") == before and not shop.lake.rows("lists/none")

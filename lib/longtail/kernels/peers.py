@@ -43,7 +43,7 @@ def _column_dots(left: np.ndarray, right: np.ndarray) -> tuple[np.float32, np.fl
 
 @helper
 def _length(rows: Rows, row: int) -> int:
-    return max(rows.indptr[row + 1] - rows.indptr[row], 0)  # type: ignore[no-any-return]
+    return max(rows.indptr[row + 1] - rows.indptr[row], 0)
 
 
 @kernel

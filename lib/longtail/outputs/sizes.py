@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from longtail.arrays import one_chunk
+from longtail.arrays import one_chunk, to_numpy
 from longtail.compute.cluster import Cluster
 from longtail.history.keys import combined
 from longtail.history.tasks import ROW_BYTES, spread
@@ -45,14 +45,19 @@ def measure_output(
     if not live:
         return size, None
     then = _scan(cluster, output, live, share)
-    owners, shared = np.unique(then.owners), np.isin(now.owners, then.owners)
+    owners, shared = pc.unique(then.owners), _are_in(now.owners, then.owners)
     comparison = {
         "compared": len(owners),
-        "changed": float(1 - np.isin(now.pairs[shared], then.pairs).mean()) if shared.any() else None,
+        "changed": float(1 - _are_in(now.pairs[shared], then.pairs).mean()) if shared.any() else None,
     }
     return size.model_copy(update=comparison), OutputSize(
         lists=then.lists, places=then.places, items=len(then.entries)
     )
+
+
+def _are_in(hashes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Arrow does this several times as fast as NumPy."""
+    return to_numpy(pc.is_in(hashes, pa.array(others)))
 
 
 def _scan(cluster: Cluster, output: Output, run: Run, share: float) -> _Scan:
@@ -83,7 +88,7 @@ def _scan_file(output: Output, share: float, file: Location) -> _Scan:
         lists,
         len(table),
         non_finite,
-        np.unique(entries),
+        pc.unique(entries).to_numpy(),
         owners[sample],
         combined(owners[sample], entries[sample]),
     )

@@ -20,8 +20,9 @@ def recommend(context: Context, served: str | None = None) -> RecommendResult:
         return copy_lists(source, run)
     wanted = served or config.serve.model or run.result(EvaluateResult).served
     replay = context.command.replay
+    only_users = replay.users if replay else None
     same = None if served or replay else _run_with_same_models(context, wanted)
-    serving = Serving(run, config, wanted, cluster, context.previous_run, replay and replay.users, same)
+    serving = Serving(run, config, wanted, cluster, context.previous_run, only_users, same)
     if same:
         copy_fallback(same.state, run.state)
     else:
