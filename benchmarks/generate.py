@@ -42,7 +42,6 @@ SHAPES: dict[str, Shape | Shop] = {
     "square": Shape(20_000, 20_000, 2_000_000),
     "10m": Shape(70_000, 10_000, 10_000_000),
     "100m": Shape(1_000_000, 100_000, 100_000_000),
-    "million": Shape(100_000, 1_000_000, 3_000_000),
     "wide": Shape(5_000_000, 1_000_000, 30_000_000),
     "skewed": Shape(70_000, 10_000, 10_000_000, skewed=True),
     "grocery": Shop(2_500, 68_000, 1_500_000, days=700, basket=10, repeats=0.55, item_days=200),
