@@ -112,7 +112,7 @@ def time_calls(shape: str) -> Seconds:
         return result
 
     events = pd.read_parquet(two_nights(shape)[0])
-    model = timed("`load`, with imports", lambda: longtail.load("lake"))
+    model = timed("`load`", lambda: longtail.load("lake"))
     served = timed("`lists[...]`", lambda: model.lists["recommendations"])
     users, items = (served[name].drop_duplicates().head(1000) for name in ("user_id", "item_id"))
     user, item, pairs = users.iloc[0], items.iloc[0], events.head(10_000)
