@@ -109,7 +109,8 @@ class SparkCluster(Cluster):
 
     @property
     def _most_batches(self) -> int:
-        return _most_batches(self._stages())
+        """A platform adds executors only while tasks are waiting, so there they outnumber the slots."""
+        return self.slots * (1 if self._stages().is_local else 2)
 
     def sparing(self, size: int) -> Cluster:
         is_running = self._start.cache_info().currsize
@@ -126,7 +127,7 @@ class SparkCluster(Cluster):
         """Each job starts its stages from a thread of its own, so that a short stage leaves no core idle."""
         if len(jobs) < 2:
             return super().side_by_side(label, jobs)
-        shared, futures = _SharedCluster(self._stages()), dict[Hashable, Future[None]]()
+        shared, futures = _SharedCluster(self), dict[Hashable, Future[None]]()
         with progress.activity(label) as report, ThreadPoolExecutor(_JOBS_AT_ONCE) as threads:
             for key, job in jobs.items():
                 futures[key] = threads.submit(shared.run, job.run, [futures[need] for need in job.needs])
@@ -145,19 +146,13 @@ class _IdleSpark(SparkCluster):
     map, side_by_side = Cluster.map, Cluster.side_by_side
 
 
-class _SharedCluster(Cluster):
+class _SharedCluster(SparkCluster):
     """Runs the stages of jobs that go side by side. After a failure, it starts no further stage."""
 
-    def __init__(self, stages: ClassicStages | ConnectStages) -> None:
-        self._stages, self.is_stopped = stages, False
-
-    @property
-    def slots(self) -> int:
-        return self._stages.slots()
-
-    @property
-    def _most_batches(self) -> int:
-        return _most_batches(self._stages)
+    def __init__(self, cluster: SparkCluster) -> None:
+        # Spark starts here, since only the main thread can have it answer Ctrl-C.
+        cluster._stages()
+        self._start, self._stages, self.is_stopped = cluster._start, cluster._stages, False
 
     def run(self, job: Callable[[Cluster], None], needs: list[Future[None]]) -> None:
         for need in needs:
@@ -168,16 +163,11 @@ class _SharedCluster(Cluster):
     def map(self, label: str, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         self._go_on()
         items = list(items)
-        return _run_stage(self._stages, label, task, items, lambda done: None) if items else []
+        return _run_stage(self._stages(), label, task, items, lambda done: None) if items else []
 
     def _go_on(self) -> None:
         if self.is_stopped:
             raise CancelledError
-
-
-def _most_batches(stages: ClassicStages | ConnectStages) -> int:
-    """A platform adds executors only while tasks are waiting, so on a cluster they outnumber the slots."""
-    return stages.slots() * (1 if stages.is_local else 2)
 
 
 def _run_stage(

@@ -14,7 +14,7 @@ from longtail.arrays import one_chunk
 from longtail.compute.cluster import Cluster
 from longtail.config import Config
 from longtail.dataset.build_blocks import Catalog
-from longtail.dataset.sources import catalog_of, load_users
+from longtail.dataset.catalogs import catalog_of, load_users
 from longtail.errors import InputError
 from longtail.history.forgotten import without_ids
 from longtail.history.ledger import Ledger

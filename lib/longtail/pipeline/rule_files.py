@@ -20,8 +20,8 @@ from longtail.checks.subjects import RuleFile
 from longtail.compute.cluster import Cluster
 from longtail.config import Config
 from longtail.dataset.build_blocks import Catalog
+from longtail.dataset.catalogs import catalog_of
 from longtail.dataset.ratings import EXCLUDED, Ratings
-from longtail.dataset.sources import catalog_of
 from longtail.errors import InputError, LongtailError
 from longtail.lake.arrays import read_arrays
 from longtail.lake.location import DamagedFileError, Location

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from longtail.config import load_config, stored_settings
-from longtail.dataset.sources import load_users
+from longtail.dataset.catalogs import load_users
 from longtail.errors import InputError
 from longtail.lake.results import Alert, NightAudit, RecommendResult, SimilaritiesResult
 from longtail.lake.runs import Run, write_stored

@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 from longtail.compute.cluster import Cluster
 from longtail.config import Config
 from longtail.dataset.build_blocks import build_ratings
+from longtail.dataset.catalogs import load_catalog, load_users
 from longtail.dataset.ratings import Ratings
-from longtail.dataset.sources import load_catalog, load_users, read_without_lake
+from longtail.dataset.sources import read_without_lake
 from longtail.dataset.splits import HELD
 from longtail.dataset.user_rows import refuse_unmatched_files, with_user_features
 from longtail.errors import InputError

@@ -197,8 +197,7 @@ class Blend(Model):
     def _scorers(self) -> list[Scorer]:
         """Return the ranker of each fold for a validation split, and otherwise their mean alone."""
         kind, weights = self._facts["ranker"], self._facts["weights"]
-        is_format_1 = upgrade.is_format_1(self.facts)
-        stored = [upgrade.format_1_ranker(weights)] if is_format_1 else read_rankers(self.folder, kind)
+        stored = upgrade.rankers_among_facts(self.facts) or read_rankers(self.folder, kind)
         is_present = [name in self._feature_names for name in weights]
         rankers = [upgrade.without_absent_features(ranker, is_present) for ranker in stored]
         return (

@@ -18,13 +18,13 @@ _FORMAT_1_SHARES = {
 }
 
 
-def is_format_1(facts: Any) -> bool:
+def _is_format_1(facts: Any) -> bool:
     return "generators" not in facts
 
 
 def upgraded_facts(facts: Any) -> Any:
     """Format 1 stored only linear weights, some of them under other names."""
-    if not is_format_1(facts):
+    if not _is_format_1(facts):
         return facts
     weights = {
         name.replace(", bent", ", asinh").replace("latest ease", "faded_ease"): weight
@@ -35,8 +35,9 @@ def upgraded_facts(facts: Any) -> Any:
     return {**facts, **changes, "ranker": Linear.name}
 
 
-def format_1_ranker(weights: dict[str, float]) -> Ranker:
-    return Linear(np.array(list(weights.values()), np.float32))
+def rankers_among_facts(facts: Any) -> list[Ranker]:
+    """Format 1 had no file of rankers, as its weights were the one ranker."""
+    return [Linear(np.array(list(facts["weights"].values()), np.float32))] if _is_format_1(facts) else []
 
 
 def without_absent_features(ranker: Ranker, is_present: Sequence[bool]) -> Ranker:
