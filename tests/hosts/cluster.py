@@ -18,6 +18,9 @@ WORKERS = ("worker-1", "worker-2", "worker-3")
 MASTER = "spark://driver:7077"
 DELAY_MS = 1
 _USER, _PASSWORD = "tester", "not-a-secret"
+# Other BLAS routines than the local run's would round differently, and the blend's ranker magnifies that.
+# Numba's folder spares each host the compiling of all kernels.
+_INHERITED = ("OPENBLAS_", "NUMBA_")
 
 
 class Hosts:
@@ -41,9 +44,7 @@ class Hosts:
             "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
             "PYSPARK_PYTHON": str(python_without_longtail(network.folder / "python")),
         }
-        # Without this, each host compiles the kernels for itself, which takes minutes.
-        if kernels := os.environ.get("NUMBA_CACHE_DIR"):
-            self.spark["NUMBA_CACHE_DIR"] = kernels
+        self.spark |= {name: value for name, value in os.environ.items() if name.startswith(_INHERITED)}
 
     def start(self):
         self._start_storage()

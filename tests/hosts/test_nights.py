@@ -30,9 +30,7 @@ def flags(inputs, date):
     files = (
         f"{inputs}/events --items {inputs}/items.csv --users {inputs}/customers.csv --conf {inputs}/shop.toml"
     )
-    return (
-        f"{files} --date {date} --set engine.blocks=3 --set train.models=ials --set models.ials.iterations=3"
-    )
+    return f"{files} --date {date} --set engine.blocks=3"
 
 
 class Night:
