@@ -78,6 +78,7 @@ def test_retention_keeps_good_runs_and_every_rating(shop):
         shop.night(day, keep, rows=ratings(range(60 * day, 60 * day + 60), day))
         Path(f"daily/2024-01-0{day}.csv").unlink()
     assert shop.lake.runs == ["2024-01-02", "2024-01-03"]
+    write_csv("ratings.csv", ratings(day=4))
     for day in (4, 5, 6):
         shop(f"run ratings.csv --date 2024-01-0{day} {QUICK} {keep} --preview")
     shop("rollback")
