@@ -161,14 +161,15 @@ def _titles_from_events(places: list[Location], ids: pa.Array) -> pa.Array:
 def _with_event_totals(ratings: Ratings) -> Ratings:
     """Add up what the blocks counted, and store how many guests' orders hold each item."""
     totals = dict.fromkeys(("input_rows", "guest_rows", "returns"), 0)
-    orders, by_guests = [], np.zeros(ratings.item_count, np.int32)
+    orders, by_guests, newest = [], np.zeros(ratings.item_count, np.int32), ratings.newest
     for block in ratings.blocks:
         counted = read_arrays(ratings.scratch / "counts" / f"{block}.arrow")
         totals = {name: total + int(counted[name][0]) for name, total in totals.items()}
         orders.append(counted["orders"])
         guests = read_arrays(ratings.root / "guests" / f"{block}.arrow")
         by_guests += np.bincount(guests["items"], minlength=ratings.item_count).astype(np.int32)
+        newest = int(guests["times"].max(initial=newest))
     (ratings.scratch / "counts").delete()
     write_arrays(ratings.root / "guests" / "items.arrow", counts=by_guests)
     order_count = pc.count_distinct(pa.chunked_array(orders)).as_py()
-    return replace(ratings, **totals, orders=order_count)  # type: ignore[arg-type]
+    return replace(ratings, **totals, orders=order_count, newest=newest)  # type: ignore[arg-type]

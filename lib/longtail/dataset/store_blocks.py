@@ -35,6 +35,7 @@ def store_ratings(cluster: Cluster, draft: Ratings, make: UserBlock) -> Ratings:
         deviation=(mean_square - mean**2) ** 0.5 if varied else 1.0,
         varied=varied,
         likes=totals["likes"],
+        newest=max(part["newest"] for part in parts),
         mean_strength=totals["strength"] / totals["likes"] if totals["likes"] else 1.0,
     )
     exchange.relay(cluster, "Relaying ratings")
@@ -79,6 +80,7 @@ def _store_users(draft: Ratings, exchange: Exchange, block: int, rows: Rows, tim
         users=rows.height,
         raters=int(np.count_nonzero(rows.lengths)),
         count=len(levels),
+        newest=int(times.max(initial=0)),
         sum=float(levels.sum()),
         squares=float(levels @ levels),
         likes=int(np.count_nonzero(strengths)),

@@ -70,6 +70,8 @@ class StoredRatings:
     returns: int = 0
     orders: int = 0
     user_feature_count: int = 0
+    newest: int | None = None
+    """The time of the newest event. Formats 1 and 2 did not note it."""
 
     @classmethod
     def open(cls, folder: Location, scratch: Location) -> Self:

@@ -21,6 +21,9 @@ def days_until(now: int | np.ndarray, times: np.ndarray) -> np.ndarray:
 
 
 def newest_time(cluster: Cluster, ratings: Ratings) -> int:
+    if ratings.newest is not None:
+        return ratings.newest
+
     def newest(block: int) -> int:
         times = ratings.stored("user").read(block, ["times"])["times"]
         return int(max(times.max(initial=0), ratings.guest_events(block).times.max(initial=0)))

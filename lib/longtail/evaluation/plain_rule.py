@@ -52,15 +52,12 @@ class PlainRule(OrderedModel):
 
     def _own_items(self, users: Users, allowed: np.ndarray, banned: Rows) -> Rows:
         """Return the items of each user that may be served again, the most used lately first."""
-        width = np.int64(len(allowed))
-        ruled_out = banned.owners() * width + banned.indices
-        rated = users.rows.owners() * width + users.rows.indices
-        if np.isin(rated, ruled_out).all():
+        if (banned.find(users.rows.owners(), users.rows.indices) >= 0).all():
             return Rows.empty(len(users))
-        events = users.events
+        events, width = users.events, np.int64(len(allowed))
         pairs = events.rows.owners() * width + events.items
         counts = self.plan.split.is_liked(events.values, self.ratings) & allowed[events.items]
-        counts &= ~np.isin(pairs, ruled_out)
+        counts &= banned.find(events.rows.owners(), events.items) < 0
         pairs, numbers = np.unique(pairs[counts], return_inverse=True)
         weights = np.bincount(numbers, _faded(events.times[counts], self.now, _OWN_SLOWER * self.half_life))
         owners, items = np.divmod(pairs, width)

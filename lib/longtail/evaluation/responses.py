@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
 from typing import TypeVar
@@ -12,16 +12,14 @@ import pyarrow as pa
 
 from longtail.compute.cluster import Cluster
 from longtail.dataset.events import Events
-from longtail.dataset.ratings import Ratings
+from longtail.dataset.ratings import Ratings, blocks_of_keys
 from longtail.dataset.sales import revenue_of
 from longtail.dataset.splits import Split
 from longtail.history.keys import combined
 from longtail.history.tasks import ROW_BYTES, spread
-from longtail.kernels.hashing import uniforms
 
 MOST_EVENTS = 200_000
 """Of a night with more events than this, a sample of users is scored."""
-_SAMPLE_SEED = 77
 
 Period = Callable[[int, Events], np.ndarray]
 """Given the number of a block and its events, this flags those that lie in the period."""
@@ -34,15 +32,20 @@ def between(after: int, until: int | None = None) -> Period:
 
 
 def over_blocks(
-    cluster: Cluster, label: str, task: Callable[[int], Result], ratings: Ratings
+    cluster: Cluster, label: str, task: Callable[[int], Result], ratings: Ratings, blocks: Sequence[int]
 ) -> list[Result]:
-    """Run a light task on each block. A small history is not worth a stage."""
+    """Run a light task on these blocks. A small history is not worth a stage."""
     size = ratings.count * ROW_BYTES // len(ratings.blocks)
-    return spread(cluster, label, task, ratings.blocks, [size] * len(ratings.blocks))
+    return spread(cluster, label, task, blocks, [size] * len(blocks))
 
 
-def is_sampled(user_keys: np.ndarray, share: float) -> np.ndarray:
-    return np.asarray(uniforms(user_keys, _SAMPLE_SEED) < share)
+def _first_sampled(share: float) -> np.ndarray:
+    """Return the least hash in a sample of users.
+
+    The sample is the last users in hash order, so that only their blocks are read. The first ones would be
+    less fair, since the ranker and the bestsellers' factors are learned from them.
+    """
+    return np.array([min(int((1 - share) * 2**64), 2**64 - 1)], np.uint64)
 
 
 @dataclass(frozen=True)
@@ -67,21 +70,21 @@ class Responses:
 def affordable_share(cluster: Cluster, ratings: Ratings, period: Period) -> float:
     """Return the share of users who have about MOST_EVENTS in the period, or 1.
 
-    Users lie in hash order, so the first block tells.
+    Users lie in hash order, so any one block tells.
     """
 
     def count(block: int) -> int:
         return int(period(block, ratings.events(block)).sum())
 
-    size = ratings.count * ROW_BYTES // len(ratings.blocks)
-    (in_first,) = spread(cluster, "Counting new events", count, [0], [size])
-    return min(MOST_EVENTS / max(in_first * len(ratings.blocks), 1), 1)
+    (in_last,) = over_blocks(cluster, "Counting new events", count, ratings, ratings.blocks[-1:])
+    return min(MOST_EVENTS / max(in_last * len(ratings.blocks), 1), 1)
 
 
 def responses_in(cluster: Cluster, ratings: Ratings, split: Split, period: Period, share: float) -> Responses:
     """Return the interactions, or the ratings that are high enough for a hit, of a share of the users."""
     task = partial(_of_block, ratings, split, period, share)
-    parts = over_blocks(cluster, "Finding new events", task, ratings)
+    blocks = ratings.blocks[blocks_of_keys(_first_sampled(share), len(ratings.blocks))[0] :]
+    parts = over_blocks(cluster, "Finding new events", task, ratings, blocks)
     arrays = ([getattr(part, field.name) for part in parts] for field in fields(Responses))
     return Responses(pa.concat_arrays(next(arrays)), *map(np.concatenate, arrays))
 
@@ -90,7 +93,7 @@ def _of_block(ratings: Ratings, split: Split, period: Period, share: float, bloc
     events, known = ratings.events(block), ratings.user_ids.read(block)
     is_target, owners = split.is_target(events.names, ratings), events.rows.owners()
     is_new = period(block, events) & split.is_liked(events.values, ratings)
-    is_new &= is_sampled(known["keys"], share)[owners]
+    is_new &= (known["keys"] >= _first_sampled(share))[owners]
     # A pair's events are in time order, so its earlier ones lie between its start and its first new one.
     starts, targets_before = events.pair_starts(), np.append(0, np.cumsum(is_target))
     new = np.flatnonzero(is_new)

@@ -68,7 +68,7 @@ def look_back(
         _log.warning("%s", complaint)
     if not ratings.has_time:
         raise InputError(f"{source}: a backtest needs timestamps, and it has none; use `longtail compare`")
-    found = over_blocks(cluster, "Finding the days", partial(_calendar, ratings), ratings)
+    found = over_blocks(cluster, "Finding the days", partial(_calendar, ratings), ratings, ratings.blocks)
     days = np.unique(np.concatenate([own for own, _ in found]))
     days = days[days <= (min(last_day or date.max, latest_date()) - _EPOCH).days].tolist()
     if len(days) <= nights:

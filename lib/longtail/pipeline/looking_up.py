@@ -100,6 +100,10 @@ class LiveLists:
             places[blocks == block] = positions_in(ratings.keys("user", block), keys[blocks == block])
         return blocks, places
 
+    @property
+    def _user_blocks(self) -> list[int]:
+        return list(np.unique(self._user_places[0]).tolist())
+
     @cached_property
     def _item_numbers(self) -> np.ndarray:
         """This is the run's number of each event's item, or -1."""
@@ -135,10 +139,19 @@ class LiveLists:
         """Return the rows of the wanted owners, followed by those for unknown users."""
         run, tables = self.serving.run, []
         for part in (output, *(other for other in outputs_of(run) if other.stands_in_for == output.name)):
-            files, task = part.files(run), partial(_read_places, part, np.unique(wanted))
+            files, task = self._files(part), partial(_read_places, part, np.unique(wanted))
             sizes = [file.info().size for file in files]
             tables += spread(self.serving.cluster, f"Scoring {part.name}", task, files, sizes)
         return pa.concat_tables([_as_places(output, output.schema.empty_table()), *tables])
+
+    def _files(self, output: Output) -> list[Location]:
+        """Of lists by user, only the files with the sampled users are needed."""
+        run = self.serving.run
+        if output.key != ("user_id",):
+            return output.files(run)
+        return list(
+            dict.fromkeys(f for block in self._user_blocks for f in output.files_of_block(run, block))
+        )
 
     @cached_property
     def _plain_rules(self) -> list[PlainRule]:
@@ -169,7 +182,7 @@ class LiveLists:
             tables = (_as_places(output, page.tables(users, ids)[0]) for page in pages)
             return [table.filter(pc.is_in(table["pair"], pa.array(wanted))) for table in tables]
 
-        known = over_blocks(serving.cluster, "Trying the plain rule", of_block, ratings)
+        known = over_blocks(serving.cluster, "Trying the plain rule", of_block, ratings, self._user_blocks)
         for_anyone = [
             _as_places(UNKNOWN_USER, page.tables(Users.nobody(ratings), pa.array([""]))[0]) for page in pages
         ]
