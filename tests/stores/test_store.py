@@ -182,10 +182,13 @@ def test_of_publishers_at_once_one_is_served_whole(reader, tmp_path):
             return None
         return publication.run
 
-    with ThreadPoolExecutor(3) as pool:
-        succeeded = set(pool.map(publish, [write_run(tmp_path, run) for run in "abc"])) - {None}
-    assert reader.store.live_run() in succeeded
-    assert_serves(reader, reader.store.live_run())
+    publications = [write_run(tmp_path, run) for run in "abc"]
+    # One round seldom meets a race.
+    for _ in range(10):
+        with ThreadPoolExecutor(3) as pool:
+            succeeded = set(pool.map(publish, publications)) - {None}
+        assert reader.store.live_run() in succeeded
+        assert_serves(reader, reader.store.live_run())
 
 
 def test_a_list_may_have_a_date(reader, tmp_path):

@@ -4,6 +4,7 @@ A filesystem offers no lock, so publishers agree by order: versions are numbered
 is live, and a publisher deletes only versions below that.
 """
 
+import errno
 import re
 import uuid
 from collections.abc import Iterator
@@ -146,8 +147,13 @@ class FilesStore(Store):
         (top / _CONTENTS).delete()
         files = top.files(recursive=True)
         ours = [file for file in files if _OUR_FILE.fullmatch(file.path.removeprefix(f"{top.path}/"))]
-        for place in [top] if len(ours) == len(files) else ours:
-            place.delete()
+        try:
+            for place in [top] if len(ours) == len(files) else ours:
+                place.delete()
+        except OSError as error:
+            # A publisher that was overtaken is still writing here, and will remove its own version.
+            if error.errno != errno.ENOTEMPTY:
+                raise
 
     def _write_share(
         self, version: str, run: str, catalogue: Location, numbered: tuple[int, list[Slice]]
