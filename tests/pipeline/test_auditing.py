@@ -42,8 +42,9 @@ def test_dropping_a_delivery_removes_its_rows_for_good(running):
 
 
 def test_old_rows_in_a_file_named_for_a_later_day_wait_for_that_day(shop):
-    write_csv("late/2024-01-10.csv", ratings(range(200)))
-    write_csv("late/2024-01-11.csv", ratings(range(200, 400)))
+    rows = ratings(range(400))
+    write_csv("late/2024-01-10.csv", rows[: len(rows) // 2])
+    write_csv("late/2024-01-11.csv", rows[len(rows) // 2 :])
     for day, users in ((10, 200), (11, 400)):
         shop(f"run late --date 2024-01-{day} {QUICK}")
         assert len(shop.lake.lists()) == users

@@ -171,7 +171,8 @@ def test_a_run_killed_in_any_step_leaves_the_last_readable_and_completes(shop):
 
 
 def test_two_processes_on_one_lake_take_turns(shop):
-    files = {"a.csv": ratings(range(40)), "b.csv": ratings(range(40, 80))}
+    both = ratings(range(80))
+    files = {"a.csv": both[: len(both) // 2], "b.csv": both[len(both) // 2 :]}
     for name, rows in files.items():
         write_csv(name, rows)
     processes = [start(f"run {name} --date 2024-01-01 {QUICK}") for name in files]
