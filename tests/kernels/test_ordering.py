@@ -43,7 +43,7 @@ def test_draws_have_their_distributions_and_seeds_are_independent():
 @given(seeds)
 def test_places_from_end(seed):
     random = np.random.default_rng(seed)
-    indptr = pointers(random.integers(0, 20, 5))
+    indptr = pointers(random.integers(0, [20, 20, 600, 200, 20]))
     times, ties = random.integers(0, 6, indptr[-1]), random.random(indptr[-1])
     moments = list(zip(times, ties, strict=True))
     rows = [moments[indptr[row] : indptr[row + 1]] for row in range(5)]

@@ -71,7 +71,8 @@ def fit(
     workspace, config, built = Workspace.with_ratings(ratings, items, keys, folder, spark, users)
     split = settle_nightly_method(workspace.cluster, built, config.asked_split, config.seed)
     plan = config.plan(split)
-    fit_models(workspace.cluster, [plan.model(model, built), *Lookalike.to_fit(built, plan)])
+    models = plan.models(workspace.cluster, [model], built)
+    fit_models(workspace.cluster, [*models, *Lookalike.to_fit(built, plan)])
     built.scratch.delete()
     return Recommender(workspace, config, split, built)
 

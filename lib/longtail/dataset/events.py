@@ -46,7 +46,8 @@ class Events(NamedTuple):
         return self._at(pointers(lengths), self.rows.entries(rows))
 
     def where(self, keep: np.ndarray) -> Events:
-        return self._at(pointers(keep)[self.indptr], keep)
+        entries = np.flatnonzero(keep)
+        return self._at(np.searchsorted(entries, self.indptr), entries)
 
     def in_time_order(self) -> Events:
         return self._at(self.indptr, np.lexsort((self.times, self.rows.owners())))

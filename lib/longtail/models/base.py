@@ -61,6 +61,8 @@ class Plan:
     """Fitted models go into this folder, beside the ratings."""
     last_night: Ratings | None = None
     """A fit may start from the models of these ratings, which are an earlier run's."""
+    earlier: Ratings | None = None
+    """Without a last night, a fit may start from its model on these, which end at an earlier moment."""
     has_next_night: bool = False
     """A later fit may start from these models."""
     relearn: bool = False
@@ -85,6 +87,12 @@ class Plan:
 
     def model(self, name: str, ratings: Ratings) -> Model:
         return model_class(name)(ratings, self)
+
+    def models(self, cluster: Cluster, names: Sequence[str], ratings: Ratings) -> list[Model]:
+        """Return models to fit together. If one needs fits on earlier ratings, all may start from those."""
+        earlier = (self.model(name, ratings).earlier_ratings(cluster) for name in names)
+        plan = replace(self, earlier=next(filter(None, earlier), None))
+        return [plan.model(name, ratings) for name in names]
 
 
 class Fitted(ABC):
@@ -167,6 +175,10 @@ class Model(Fitted):
     def is_idle(self) -> bool:
         """Return whether the fit found that the model has nothing to offer, so that the blend can skip it."""
         return False
+
+    def earlier_ratings(self, cluster: Cluster) -> Ratings | None:
+        """Return its ratings up to an earlier moment, if its fit needs models of those."""
+        return None
 
     @abstractmethod
     def top(self, users: Users, allowed: np.ndarray, banned: Rows, n: int) -> Ranked:

@@ -59,7 +59,7 @@ class Baseline(WarmStarted, OrderedModel):
         self.ratings.shards("user", self.folder / "user").blank_rows(block, erased)
 
     def _start(self, block: Block) -> tuple[Arrays, Sums]:
-        if before := self.last_night:
+        if before := self.predecessor:
             biases, (now, then) = np.zeros(len(block.keys), np.float32), before.rows_of(block)
             biases[now] = before.item_scores[then]
             return {"biases": biases}, Sums()

@@ -61,6 +61,23 @@ def test_tomorrows_articles_lead_though_yesterdays_are_more_popular(site):
     assert (site.ratings.item_counts[-12:-6] > 2 * site.ratings.item_counts[-6:].mean()).all()
 
 
+@pytest.mark.parametrize(("has_old_events", "sweeps"), [(False, 3), (True, 2)])
+def test_factors_go_on_from_the_earliest_past_night_if_that_had_nearly_all_events(
+    tmp_path, has_old_events, sweeps
+):
+    """The earlier fit must not have seen what a split holds out."""
+    frame, random = news(), np.random.default_rng(0)
+    users, items = np.divmod(random.choice(USERS * 400, 40_000 * has_old_events, replace=False), 400)
+    old = pd.DataFrame({"user_id": [f"u{u:04}" for u in users], "item_id": [f"old{i}" for i in items]})
+    frame = pd.concat([frame, old.assign(timestamp=START - 365 * DAY, rating=1.0)]).astype({"timestamp": int})
+    whole = build(tmp_path, frame, feedback=COUNTS)
+    for ratings in (whole, ratings_until(HERE, whole, START + (DAYS - 2) * DAY)):
+        ials, _ = models = PLAN.models(HERE, ["ials", "blend"], ratings)
+        fit_models(HERE, models)
+        assert len(ials.facts["curve"]) == sweeps
+        assert ials.plan.earlier.newest < ratings.newest
+
+
 def test_unknown_users_get_what_was_learned(site):
     assert set(np.argsort(-Fallback.of(site.ratings).scores)[:4] // 6) == {DAYS - 1}
 

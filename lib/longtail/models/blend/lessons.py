@@ -97,6 +97,10 @@ class Lessons(Fitted):
     def needs(self, cluster: Cluster) -> Sequence[Fitted]:
         return () if self._last_nights(cluster) else self._first_stages(cluster).members
 
+    def first_ratings(self, cluster: Cluster) -> Ratings | None:
+        """Return the ratings that its own models are fitted on. A running lake has last night's instead."""
+        return None if self._last_nights(cluster) else self._first_stages(cluster).ratings
+
     def fit(self, cluster: Cluster) -> LessonFacts:
         now = newest_time(cluster, self.ratings)
         if earlier := self._last_nights(cluster):

@@ -97,6 +97,10 @@ class Blend(Model):
     def needs(self, cluster: Cluster) -> Sequence[Fitted]:
         return [*self.members, *(self._raters if self.rates else []), self._teacher(cluster)]
 
+    def earlier_ratings(self, cluster: Cluster) -> Ratings | None:
+        lessons = None if self._is_validation or self.fitted else self._lessons(cluster)
+        return lessons.first_ratings(cluster) if lessons else None
+
     @property
     def _is_validation(self) -> bool:
         """Return whether the ranker is learned from the very likes that this blend will be measured on.

@@ -11,7 +11,7 @@ from longtail.kernels.least_squares import solve_rows
 from longtail.kernels.vectors import lanes_of
 from longtail.lake.arrays import Arrays
 from longtail.models.base import SettingValues
-from longtail.models.factorization.base import FactorFacts, FactorModel, FactorSettings, Rank, writable
+from longtail.models.factorization.base import FactorFacts, FactorSettings, Rank, WarmFactorModel, writable
 
 if TYPE_CHECKING:
     from optuna import Trial
@@ -32,7 +32,7 @@ class AlsSettings(FactorSettings):
     """Conjugate-gradient steps per row and sweep."""
 
 
-class Als(FactorModel):
+class Als(WarmFactorModel):
     """This minimises sum (z(u,i) - b(u) - b(i) - p(u).q(i))^2 plus ridges. z is the standardised rating."""
 
     name = "als"

@@ -15,6 +15,7 @@ from longtail.kernels.sparse import Rows
 from longtail.kernels.top_n import Ranked, pad_columns, top_products
 from longtail.kernels.vectors import aligned, padded
 from longtail.lake.arrays import Arrays
+from longtail.models.base import Model
 from longtail.models.warm import SweptFacts, WarmStarted
 from longtail.settings import Section
 
@@ -31,7 +32,7 @@ class FactorFacts(SweptFacts):
     rank: int
 
 
-class FactorModel(WarmStarted):
+class FactorModel(Model):
     """The shards `user` and `item` hold `factors` and `biases`, in standard deviations of the ratings.
 
     Those units make one set of defaults right for every rating scale.
@@ -65,17 +66,6 @@ class FactorModel(WarmStarted):
         )
         factors[lengths == 0] = 0
         return {"factors": factors, "biases": np.zeros(len(factors), np.float32)}
-
-    def warm_start(self, block: Block, spread: float) -> Arrays:
-        """Return last night's item factors if there are any, and else random ones."""
-        start, before = self.random_start(block, spread), self.last_night
-        if before is None or before.facts.get("rank") != self.settings.rank:
-            return start
-        now, then = before.rows_of(block)
-        # A little of the random start stays, or a direction that has shrunk to 0 could never grow again.
-        start["factors"][now] = before.item_factors[then] + 0.1 * start["factors"][now]
-        start["biases"][now] = before.item_biases[then]
-        return start
 
     @cached_property
     def item_factors(self) -> np.ndarray:
@@ -192,6 +182,19 @@ class FactorModel(WarmStarted):
         """Items are related by the cosine of their factors."""
         queries = self._directions[items] * (self.ratings.item_counts[items, None] > 0)
         return self._best(queries, self._directions, 0 * self.item_biases, allowed, Rows.one_each(items), n)
+
+
+class WarmFactorModel(FactorModel, WarmStarted):
+    def warm_start(self, block: Block, spread: float) -> Arrays:
+        """Return its predecessor's item factors if there are any, and else random ones."""
+        start, before = self.random_start(block, spread), self.predecessor
+        if before is None or before.facts.get("rank") != self.settings.rank:
+            return start
+        now, then = before.rows_of(block)
+        # A little of the random start stays, or a direction that has shrunk to 0 could never grow again.
+        start["factors"][now] = before.item_factors[then] + 0.1 * start["factors"][now]
+        start["biases"][now] = before.item_biases[then]
+        return start
 
 
 def writable(arrays: Arrays | None, rows: int, width: int) -> tuple[np.ndarray, np.ndarray]:

@@ -14,7 +14,7 @@ from longtail.kernels.sparse import Rows
 from longtail.kernels.vectors import lanes_of
 from longtail.lake.arrays import Arrays
 from longtail.models.base import SettingValues
-from longtail.models.factorization.base import FactorFacts, FactorModel, FactorSettings, Rank, writable
+from longtail.models.factorization.base import FactorFacts, FactorSettings, Rank, WarmFactorModel, writable
 
 if TYPE_CHECKING:
     from optuna import Trial
@@ -37,7 +37,7 @@ class ImplicitAlsSettings(FactorSettings):
     """Conjugate-gradient steps per row and sweep."""
 
 
-class ImplicitAls(FactorModel):
+class ImplicitAls(WarmFactorModel):
     """This minimises sum_liked w (1 - p.q)^2 + a sum_all (p.q)^2 plus ridges that grow with a row's weight.
 
     Hu, Koren and Volinsky 2008, with the regularisation of Rendle, Krichene, Zhang and Koren 2022.

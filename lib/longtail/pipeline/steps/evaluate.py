@@ -110,7 +110,7 @@ def _predictions(
     """Fit every candidate on each of the ratings, and run them and the last one's plain rules."""
     cluster, config, plan = context.cluster, context.config, context.plan
     names = config.candidates(context.ratings.feedback)
-    models = [plan.model(name, train) for train in trains for name in names]
+    models = [model for train in trains for model in plan.models(cluster, names, train)]
     fit_models(cluster, models)
     # What is popular lately has a meaning only at a moment.
     models += plain_rules(cluster, trains[-1], plan) if split.is_at_one_moment else []

@@ -17,7 +17,7 @@ def train(context: Context) -> TrainResult:
             # The facts mark a model as fitted, so a killed copy must not leave them without the rest.
             for part in sorted(model.children(), key=lambda part: part.name == "model.json"):
                 part.copy_to(folder / model.name / part.name)
-    models = [plan.model(name, ratings) for name in context.config.candidates(ratings.feedback)]
+    models = plan.models(context.cluster, context.config.candidates(ratings.feedback), ratings)
     fit_models(context.cluster, [*models, *Lookalike.to_fit(ratings, plan)])
     fitted = [plan.model(model.name, ratings) for model in folder.children()]
     facts = {model.name: dict(model.facts) for model in fitted if model.fitted}
