@@ -7,7 +7,7 @@ import longtail
 from benchmarks import ours
 from benchmarks.datasets import DATASETS, write_folds
 from benchmarks.generate import generated
-from longtail.compute.session import SparkSettings, start_spark
+from longtail.compute.session import SparkSettings, spark_cluster
 
 KNN = ["item_knn", "user_knn"]
 UNBOUNDED = 10**9
@@ -41,7 +41,7 @@ def ease_head(public: Splits) -> None:
 
 
 def link_cap() -> None:
-    spark = start_spark(SparkSettings())
+    spark = spark_cluster(SparkSettings()).spark
 
     def pairs(cap: int) -> set[tuple[str, str]]:
         found = longtail.similarity(

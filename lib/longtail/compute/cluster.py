@@ -10,15 +10,16 @@ import operator
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
 from functools import cache, reduce
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from longtail import progress
 from longtail.compute.failures import keep_traceback
-from longtail.compute.stages import ClassicStages, ConnectStages, is_connect
+from longtail.compute.stages import ClassicStages, ConnectStages, is_connect, stages_on
 from longtail.compute.threads import one_blas_thread
 from longtail.compute.worker import Refusal
 
 if TYPE_CHECKING:
+    from pyspark import SparkContext
     from pyspark.sql import SparkSession
 
 Item = TypeVar("Item")
@@ -94,13 +95,19 @@ class Cluster:
 class SparkCluster(Cluster):
     """Runs each `map` as one Spark stage, on classic Spark or Spark Connect. Spark starts at the first."""
 
-    def __init__(self, start: Callable[[], SparkSession]) -> None:
+    def __init__(self, start: Callable[[], SparkSession | SparkContext]) -> None:
         self._start = cache(start)
-        self._stages = cache(lambda: (ConnectStages if is_connect(self.spark) else ClassicStages)(self.spark))
+        self._stages = cache(lambda: stages_on(self._start()))
 
     @property
     def spark(self) -> SparkSession:
-        return self._start()
+        """A session takes over a second to make, and stages need none. So a context gets one only here."""
+        from pyspark.sql import SparkSession
+
+        started = self._start()
+        if isinstance(started, SparkSession) or is_connect(started):
+            return cast(SparkSession, started)
+        return SparkSession.builder.getOrCreate()
 
     @property
     def slots(self) -> int:

@@ -20,6 +20,7 @@ from longtail.errors import InputError, LongtailError
 from longtail.settings import Section
 
 if TYPE_CHECKING:
+    from pyspark import SparkContext
     from pyspark.sql import SparkSession
 
 _DEFAULTS = {"spark.ui.showConsoleProgress": "false", "spark.sql.session.timeZone": "UTC"}
@@ -63,8 +64,8 @@ def _is_submitted() -> bool:
     return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
-def start_spark(settings: SparkSettings) -> SparkSession:
-    """Return the active session, or else start one."""
+def start_spark(settings: SparkSettings) -> SparkSession | SparkContext:
+    """Return the active session, or else start Spark."""
     _check_installation()
     from pyspark.sql import SparkSession
 
@@ -103,9 +104,8 @@ def _join_submitted(settings: SparkSettings) -> SparkSession:
     return spark
 
 
-def _launch(settings: SparkSettings) -> SparkSession:
+def _launch(settings: SparkSettings) -> SparkContext:
     from pyspark import SparkConf, SparkContext
-    from pyspark.sql import SparkSession
 
     os.environ["JAVA_HOME"] = str(find_java())
     master = settings.master or settings.conf.get("spark.master")
@@ -121,7 +121,7 @@ def _launch(settings: SparkSettings) -> SparkSession:
             # Properties given at launch show on the command line, so the rest are set afterwards.
             launch = {key: value for key, value in (properties | settings.conf).items() if _at_launch(key)}
             SparkContext._ensure_initialized(conf=SparkConf(loadDefaults=False).setAll(list(launch.items())))
-            return SparkSession.builder.config(map={**properties, **settings.conf}).getOrCreate()
+            return SparkContext.getOrCreate(SparkConf().setAll(list((properties | settings.conf).items())))
         except Exception as error:
             reason = str(error).strip().splitlines()[:2]
             raise LongtailError(f"Spark did not start: {' '.join(reason)} (its log: {log})") from None

@@ -10,14 +10,14 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from longtail.compute.failures import stage_failure
 from longtail.compute.worker import OWN_WORKERS, run_task
 
 if TYPE_CHECKING:
     import pyarrow as pa
-    from pyspark import RDD
+    from pyspark import RDD, SparkContext
     from pyspark.sql import SparkSession
 
 # More blocks mean more traffic, so work is cut up for at most this many cores that are only promised.
@@ -28,14 +28,14 @@ _RESULT_PART_BYTES = 2**20
 _ENVIRONMENT_LOCK = threading.Lock()
 
 
-def is_connect(spark: SparkSession) -> bool:
+def is_connect(spark: SparkSession | SparkContext) -> bool:
     """Return whether this session is a client of Spark Connect, which has no `sparkContext`."""
     return any(kind.__module__.startswith("pyspark.sql.connect") for kind in type(spark).__mro__)
 
 
 def is_local(spark: SparkSession) -> bool:
     """Return whether tasks are sure to see this process's disk. A Connect server may be anywhere."""
-    return not is_connect(spark) and str(spark.sparkContext.master).startswith("local")
+    return stages_on(spark).is_local
 
 
 def slots_allowed(cores_now: int, setting: Callable[[str, str], str | None]) -> int:
@@ -47,10 +47,18 @@ def slots_allowed(cores_now: int, setting: Callable[[str, str], str | None]) -> 
     return max(cores_now, min(executors * int(tasks_each), _MOST_PROMISED_SLOTS))
 
 
+def stages_on(spark: SparkSession | SparkContext) -> ClassicStages | ConnectStages:
+    from pyspark.sql import SparkSession
+
+    if is_connect(spark):
+        return ConnectStages(cast(SparkSession, spark))
+    return ClassicStages(spark.sparkContext if isinstance(spark, SparkSession) else spark)
+
+
 class ClassicStages:
-    def __init__(self, spark: SparkSession) -> None:
-        self._context = spark.sparkContext
-        self.is_local = is_local(spark)
+    def __init__(self, context: SparkContext) -> None:
+        self._context = context
+        self.is_local = str(context.master).startswith("local")
         self._setting = self._context.getConf().get
 
     def slots(self) -> int:
