@@ -76,7 +76,8 @@ def find_neighbors(
 ) -> Shards:
     """Store rows of neighbours, nearest first, with their `supports`, in two stages.
 
-    Only `allowed` rows are neighbours, and only the rows that `wanted` marks in each block get any.
+    Only `allowed` rows are neighbours, and only the rows that `wanted` marks in each block get any. With the
+    measure "product", `squares` has each row's product with itself.
     """
     found, scratch = Shards(folder, matrix.bounds), (folder / "columns").as_scratch()
     count, height = min(search.count, matrix.bounds[-1]), matrix.bounds[-1]
@@ -92,21 +93,24 @@ def find_neighbors(
     def transpose(blocks: range) -> None:
         write_arrays(scratch / f"{blocks.start}.arrow", **_by_column(matrix, search, blocks, allowed))
 
-    def followed(block: int) -> tuple[Rows, np.ndarray]:
-        rows = prepared(matrix.rows(block), search.measure)
+    def followed(block: int) -> tuple[Rows, np.ndarray, Arrays]:
+        rows, by_row = prepared(matrix.rows(block), search.measure), {}
+        if search.measure == "product":
+            by_row["squares"] = rows.sums(np.square(rows.values)).astype(np.float32)
         rows = rows.where(rows.spread(wanted(block))) if wanted else rows
-        return _first(rows, search.max_row), rows.lengths
+        return _first(rows, search.max_row), rows.lengths, by_row
 
     def meet(blocks: range) -> None:
-        parts, lengths = zip(*map(followed, blocks), strict=True)
+        parts, lengths, by_rows = zip(*map(followed, blocks), strict=True)
         rows, first = Rows.stack(list(parts)), matrix.bounds[blocks.start]
         del parts
         others = (read_arrays(scratch / f"{group.start}.arrow") for group in groups)
         neighbors, supports = _nearest(rows, first, np.concatenate(lengths), others, matrix, search)
-        for block in blocks:
+        for block, by_row in zip(blocks, by_rows, strict=True):
             start, stop = (bound - first for bound in matrix.bounds[block : block + 2])
             entries = slice(neighbors.indptr[start], neighbors.indptr[stop])
-            found.write(block, **neighbors.between(start, stop)._asdict(), supports=supports[entries])
+            own = neighbors.between(start, stop)._asdict()
+            found.write(block, **own, supports=supports[entries], **by_row)
 
     cluster.map("Preparing similarities", transpose, groups)
     cluster.map("Finding neighbours", meet, tasks)

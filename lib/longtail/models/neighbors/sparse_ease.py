@@ -11,7 +11,6 @@ from longtail.algorithms.links import store_summed_rows
 from longtail.algorithms.neighbors import Matrix, Search, find_neighbors
 from longtail.compute.cluster import Cluster
 from longtail.dataset.ratings import MAX_USERS
-from longtail.dataset.shards import Shards
 from longtail.kernels.links import regress_on_neighbors
 from longtail.kernels.sparse import Rows
 from longtail.models.base import Facts, SettingValues
@@ -77,12 +76,8 @@ class SparseEase(LinkModel):
         """Return each item's likes, in units of the mean like, and at least 1."""
         return np.maximum(self.ratings.item_likes / np.float32(self.ratings.mean_strength), 1)
 
-    @property
-    def _diagonal(self) -> Shards:
-        return self.ratings.shards("item", self.folder / "gram" / "diagonal")
-
     def _scaled_likes(self, number: int) -> Rows:
-        """Return a block of items as rows over all users, and store their squared lengths."""
+        """Return a block of items as rows over all users."""
         ratings = self.ratings
         block = ratings.block("item", number)
         rows = block.rows
@@ -93,20 +88,19 @@ class SparseEase(LinkModel):
         scales = (activity**-self.settings.damping).astype(np.float32)[rows.indices] * rows.spread(
             likes**-_ITEM_POWER
         )
-        rows = rows.with_values(strengths * scales).where(strengths > 0)
-        self._diagonal.write(number, squares=rows.sums(np.square(rows.values)).astype(np.float32))
-        return block.with_global_indices(rows)
+        return block.with_global_indices(rows.with_values(strengths * scales).where(strengths > 0))
 
     @cached_property
-    def _gram(self) -> Rows:
+    def _gram(self) -> tuple[Rows, np.ndarray]:
+        """Return the products between neighbours, and those of each item with itself."""
         stored = self.ratings.shards("item", self.folder / "gram")
-        return Rows.stack([stored.rows(block) for block in stored.blocks])
+        return Rows.stack([stored.rows(block) for block in stored.blocks]), stored.gather("squares")
 
     def _weights_into(self, block: int) -> Rows:
         """Return the weights whose targets are in this block, with a row for each source item."""
         settings, (first, stop) = self.settings, self.ratings.item_bounds[block : block + 2]
-        gram = self._gram
-        diagonal = self._diagonal.gather("squares") + np.float32(settings.regularization)
+        gram, squares = self._gram
+        diagonal = squares + np.float32(settings.regularization)
         weights = regress_on_neighbors(gram, diagonal, first, stop, settings.solver_steps)
         by_target, scales = (
             gram.between(first, stop),
