@@ -27,3 +27,11 @@ def test_a_request_that_lacks_its_fields_is_no_run(tmp_path):
     lake = Lake.at(str(tmp_path))
     (lake.new_run(date(2024, 1, 1)).folder / "request.json").write_json({"number": 0})
     assert lake.runs() == []
+
+
+@pytest.mark.parametrize("content", ["null", "7", '"2024-01-01"', "[1]"])
+def test_a_pointer_that_is_no_json_object_gives_way_to_its_copy(tmp_path, content):
+    lake = Lake.at(str(tmp_path))
+    lake.commit(run := lake.run("2024-01-01"))
+    (tmp_path / "current.json").write_text(content)
+    assert lake.pointed_at() == run

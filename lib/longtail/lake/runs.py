@@ -50,9 +50,12 @@ Result = TypeVar("Result", bound=StepResult)
 
 def read_record(location: Location) -> Record | None:
     try:
-        return dict(location.read_json())
+        record = location.read_json()
     except (FileNotFoundError, NotADirectoryError):
         return None
+    if not isinstance(record, dict):
+        raise DamagedFileError(f"{location}: is not a JSON object; restore it from a backup")
+    return record
 
 
 def read_stored(location: Location, kind: type[Kind]) -> Kind | None:
