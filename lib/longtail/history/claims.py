@@ -18,8 +18,6 @@ from longtail.history.ledger import Delivery, Meaning, Part
 from longtail.lake.arrays import Arrays, read_arrays, text_array, write_pieces
 from longtail.lake.location import Location
 
-CLAIMS_FILE = "claims.arrow"
-
 
 @dataclass(frozen=True)
 class Selection:
@@ -73,7 +71,7 @@ class Claims:
         if not delivery.has_claims:
             return cls(own)
         piece = get_args(Meaning).index(delivery.settled_as) if delivery.doubt else 0
-        stored = read_arrays(folder / delivery.folder / CLAIMS_FILE, piece)
+        stored = read_arrays(folder / delivery.claims_path, piece)
         entries = [(path, np.frombuffer(zlib.decompress(bits), np.uint8)) for path, bits in unpacked(stored)]
         kept = int(stored["kept"][0])
         removes = Selection(dict(entries[kept:]))
@@ -89,7 +87,7 @@ def save_claims(folder: Location, delivery: Delivery, alternatives: Sequence[Cla
     """Store a delivery's claims. One that is in doubt has an alternative for each `Meaning`."""
     delivery.has_claims = any(claims.keeps.bits or claims.removes.bits for claims in alternatives)
     if delivery.has_claims:
-        file = folder / delivery.folder / CLAIMS_FILE
+        file = folder / delivery.claims_path
         write_pieces(file, [claims._stored() for claims in alternatives])
         delivery.claims_size = file.info().size
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from longtail.arrays import one_chunk
 from longtail.compute.cluster import Cluster
-from longtail.history.claims import CLAIMS_FILE, Claims
+from longtail.history.claims import Claims
 from longtail.history.forgotten import is_forgotten, rejects_without_users, signature
 from longtail.history.ledger import Ledger, Part
 from longtail.history.parts import is_blank, read_part, rewrite_part
@@ -100,9 +100,7 @@ def delete_unlisted(folder: Location, ledger: Ledger) -> None:
         return
     listed = {(folder / path).path for path in ledger.parts}
     listed |= {(folder / part.path).path for delivery in ledger.deliveries for part in delivery.rejects}
-    listed |= {
-        (folder / delivery.folder / CLAIMS_FILE).path for delivery in ledger.deliveries if delivery.has_claims
-    }
+    listed |= {(folder / delivery.claims_path).path for delivery in ledger.deliveries if delivery.has_claims}
     folders = {path.rpartition("/")[0] for path in listed}
     for place in (folder / "deliveries").children():
         if place.path not in folders:

@@ -203,6 +203,10 @@ class Delivery(BaseModel):
         return sum(file.rejected for file in self.files)
 
     @property
+    def claims_path(self) -> str:
+        return f"{self.folder}/claims.arrow"
+
+    @property
     def label(self) -> str:
         return f"delivery {self.number} ({self.name})"
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from longtail.errors import InputError
-from longtail.history.claims import CLAIMS_FILE, Claims, Selection
+from longtail.history.claims import Claims, Selection
 from longtail.history.incoming import Incoming
 from longtail.history.ledger import Delivery, Ledger, Part
 from longtail.lake.location import DamagedFileError, Location
@@ -44,7 +44,7 @@ class Damage:
                 return None
 
         def has_sound_claims(delivery: Delivery) -> bool:
-            size = sizes.get((folder / delivery.folder / CLAIMS_FILE).path)
+            size = sizes.get((folder / delivery.claims_path).path)
             return (
                 not delivery.has_claims
                 or (bool(size) and size == delivery.claims_size)
@@ -58,7 +58,7 @@ class Damage:
             lost |= {part.path for part in gone}
             lost |= {part.path for part in delivery.rejects if not is_sound(part.path)}
             if not has_sound_claims(delivery):
-                lost.add(f"{delivery.folder}/{CLAIMS_FILE}")
+                lost.add(delivery.claims_path)
                 owners.append((delivery, []))
             elif gone:
                 owners.append((delivery, gone))
@@ -73,7 +73,7 @@ class Damage:
         for delivery in ledger.deliveries:
             delivery.parts = [part for part in delivery.parts if part.path not in self.files]
             delivery.rejects = [part for part in delivery.rejects if part.path not in self.files]
-            delivery.has_claims &= f"{delivery.folder}/{CLAIMS_FILE}" not in self.files
+            delivery.has_claims &= delivery.claims_path not in self.files
 
     @property
     def deliveries(self) -> list[Delivery]:
