@@ -33,6 +33,14 @@ class Selection:
     def of(cls, masks: Mapping[str, np.ndarray]) -> Selection:
         return cls({path: np.packbits(mask) for path, mask in masks.items() if mask.any()})
 
+    @classmethod
+    def from_blobs(cls, blobs: Iterable[tuple[str, bytes]]) -> Selection:
+        return cls({path: decompressed(blob) for path, blob in blobs})
+
+    def blobs(self) -> list[tuple[str, bytes]]:
+        """Return each part's path with its bits, compressed."""
+        return [(path, zlib.compress(bits.tobytes(), 1)) for path, bits in self.bits.items()]
+
     def __or__(self, other: Selection) -> Selection:
         shared = {path: self.bits[path] | other.bits[path] for path in self.bits.keys() & other.bits.keys()}
         return Selection({**self.bits, **other.bits, **shared})
@@ -72,15 +80,12 @@ class Claims:
             return cls(own)
         piece = get_args(Meaning).index(delivery.settled_as) if delivery.doubt else 0
         stored = read_arrays(folder / delivery.claims_path, piece)
-        entries = [(path, np.frombuffer(zlib.decompress(bits), np.uint8)) for path, bits in unpacked(stored)]
-        kept = int(stored["kept"][0])
-        removes = Selection(dict(entries[kept:]))
-        return cls(Selection(dict(entries[:kept])) | (own - removes), removes)
+        blobs, kept = unpacked(stored), int(stored["kept"][0])
+        keeps, removes = Selection.from_blobs(blobs[:kept]), Selection.from_blobs(blobs[kept:])
+        return cls(keeps | (own - removes), removes)
 
     def _stored(self) -> Arrays:
-        entries = [*self.keeps.bits.items(), *self.removes.bits.items()]
-        blobs = [(path, zlib.compress(bits.tobytes(), 1)) for path, bits in entries]
-        return packed(blobs) | {"kept": np.array([len(self.keeps.bits)])}
+        return packed(self.keeps.blobs() + self.removes.blobs()) | {"kept": np.array([len(self.keeps.bits)])}
 
 
 def save_claims(folder: Location, delivery: Delivery, alternatives: Sequence[Claims]) -> None:
@@ -90,6 +95,11 @@ def save_claims(folder: Location, delivery: Delivery, alternatives: Sequence[Cla
         file = folder / delivery.claims_path
         write_pieces(file, [claims._stored() for claims in alternatives])
         delivery.claims_size = file.info().size
+
+
+def decompressed(blob: bytes) -> np.ndarray:
+    """Return the bits in one of a selection's `blobs`."""
+    return np.frombuffer(zlib.decompress(blob), np.uint8)
 
 
 def packed(blobs: Sequence[tuple[str, bytes]]) -> Arrays:

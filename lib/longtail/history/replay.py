@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from longtail.history.claims import Claims, Selection, packed, unpacked
+from longtail.history.claims import Claims, Selection, decompressed, packed, unpacked
 from longtail.history.ledger import Delivery, Ledger, Part
 from longtail.lake.arrays import read_arrays, write_pieces
 from longtail.lake.location import DamagedFileError, Location
@@ -41,19 +41,16 @@ class Standing:
         vouchers = {path: blob for path, blob in base.vouchers.items() if path in parts}
         for path in layers.keys() & parts.keys():
             cells = vouchers_of(parts[path], vouchers.get(path), owners.get(path, 0))
-            for voucher, bits in layers[path]:
-                cells[np.unpackbits(np.frombuffer(zlib.decompress(bits), np.uint8), count=len(cells)) > 0] = (
-                    voucher
-                )
+            for voucher, blob in layers[path]:
+                cells[np.unpackbits(decompressed(blob), count=len(cells)) > 0] = voucher
             vouchers[path] = pa.compress(cells.data, "zstd", asbytes=True)
         return cls(ordered, _still_stored((base.live - claimed) | added, ledger), vouchers)
 
     def save(self, folder: Location) -> None:
         """Make this the checkpoint. Without claims there is nothing to spare."""
         if self.vouchers:
-            live = [(path, zlib.compress(bits.tobytes(), 1)) for path, bits in self.live.bits.items()]
             head = {"count": np.array([len(self.deliveries)]), "digest": _digest(self.deliveries)}
-            pieces = [packed(live) | head, packed(list(self.vouchers.items())) | head]
+            pieces = [packed(self.live.blobs()) | head, packed(list(self.vouchers.items())) | head]
             write_pieces(folder / CHECKPOINT_FILE, pieces)
 
 
@@ -95,8 +92,8 @@ def _last_claims(
         keeps, removes = claims.keeps - claimed, claims.removes - claimed
         foreign = keeps - Selection.whole(delivery.parts)
         for voucher, rows in ((delivery.number, foreign), (-delivery.number, removes)):
-            for path, bits in rows.bits.items():
-                layers.setdefault(path, []).append((voucher, zlib.compress(bits.tobytes(), 1)))
+            for path, blob in rows.blobs():
+                layers.setdefault(path, []).append((voucher, blob))
         kept, claimed = kept | keeps, claimed | keeps | removes
     return layers, kept, claimed
 
@@ -113,7 +110,6 @@ def _checkpoint(folder: Location, deliveries: Sequence[Delivery]) -> Standing:
         replayed = deliveries[: int(live["count"][0])]
         if not all(np.array_equal(piece["digest"], _digest(replayed)) for piece in (live, vouchers)):
             return Standing()
-        bits = {path: np.frombuffer(zlib.decompress(blob), np.uint8) for path, blob in unpacked(live)}
+        return Standing(replayed, Selection.from_blobs(unpacked(live)), dict(unpacked(vouchers)))
     except (FileNotFoundError, DamagedFileError, zlib.error):
         return Standing()
-    return Standing(replayed, Selection(bits), dict(unpacked(vouchers)))
