@@ -8,7 +8,7 @@ deliveries, so any delivery can be held, dropped or accepted later without touch
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import get_args
 
@@ -60,6 +60,9 @@ class Selection:
 
     def only(self, part: Part) -> Selection:
         return Selection({part.path: self.bits[part.path]} if part.path in self.bits else {})
+
+    def in_parts(self, paths: Container[str]) -> Selection:
+        return Selection({path: bits for path, bits in self.bits.items() if path in paths})
 
     def mask(self, part: Part) -> np.ndarray:
         if part.path not in self.bits:

@@ -182,8 +182,8 @@ def _expired_whole(
     lacks, parts = findings[number, Finding.LACKS], ledger.parts
     found = (Finding.KEEPS, Finding.MAY_KEEP, Finding.REMOVES, Finding.MAY_REMOVE)
     untouched = set(lacks).difference(*(findings[number, finding] for finding in found))
-    expired = (path for path in untouched if parts[path].timed and parts[path].middle < min(starts))
-    return Selection({path: lacks.bits[path] for path in expired})
+    expired = {path for path in untouched if parts[path].timed and parts[path].middle < min(starts)}
+    return lacks.in_parts(expired)
 
 
 def _alternatives(staged: Staged, findings: Findings, expired: Selection) -> list[Claims]:

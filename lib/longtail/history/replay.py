@@ -44,7 +44,7 @@ class Standing:
             for voucher, blob in layers[path]:
                 cells[np.unpackbits(decompressed(blob), count=len(cells)) > 0] = voucher
             vouchers[path] = pa.compress(cells.data, "zstd", asbytes=True)
-        return cls(ordered, _still_stored((base.live - claimed) | added, ledger), vouchers)
+        return cls(ordered, ((base.live - claimed) | added).in_parts(parts), vouchers)
 
     def save(self, folder: Location) -> None:
         """Make this the checkpoint. Without claims there is nothing to spare."""
@@ -73,12 +73,7 @@ def replay(folder: Location, ledger: Ledger, deliveries: Iterable[Delivery]) -> 
         lambda delivery: Claims.load(folder, delivery), ordered[len(base.deliveries) :]
     ):
         live = (live - claims.removes if claims.removes.bits else live) | claims.keeps
-    return _still_stored(live, ledger)
-
-
-def _still_stored(rows: Selection, ledger: Ledger) -> Selection:
-    parts = ledger.parts
-    return Selection({path: bits for path, bits in rows.bits.items() if path in parts})
+    return live.in_parts(ledger.parts)
 
 
 def _last_claims(

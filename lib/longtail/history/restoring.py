@@ -36,7 +36,7 @@ def restore(folder: Location, ledger: Ledger, remover: Delivery, night: date) ->
     """Add a delivery that keeps the rows which `remover` took away. Dropping it takes them away again."""
     parts, live = ledger.parts, replay(folder, ledger, ledger.in_state("accepted"))
     gone = Claims.load(folder, remover).removes - Selection.whole(remover.parts) - live
-    rows = Selection({path: bits for path, bits in gone.bits.items() if path in parts})
+    rows = gone.in_parts(parts)
     if not len(rows):
         raise InputError(f"{remover.label} took away no rows that are still stored and out of the history")
     delivery = new_delivery(len(ledger.deliveries) + 1, f"restored from {remover.number}", None, night, [])
