@@ -110,7 +110,7 @@ def _version(file: InputFile) -> str:
 
 def _content_hash(location: Location) -> str:
     digest = hashlib.sha256()
-    with location.filesystem.open_input_stream(location.native_path, compression=None) as stream:
+    with location.open_stream() as stream:
         while block := stream.read_buffer(1 << 20):
             digest.update(block)
     return digest.hexdigest()[:32]

@@ -201,6 +201,10 @@ class Location:
         """Open this file for random access. A local one is mapped, so a machine's tasks share its pages."""
         return self._storage.open(self.native_path)
 
+    def open_stream(self, compression: str | None = None) -> pa.NativeFile:
+        """Open this file to read it from its start. Its name never decides whether it is unpacked."""
+        return self.filesystem.open_input_stream(self.native_path, compression=compression)
+
     def read(self, parse: Callable[[pa.NativeFile], Content], part: Hashable = None) -> Content:
         """Return what `parse` makes of the open file. If it fails as the file was replaced, it runs again.
 

@@ -92,7 +92,7 @@ class Workbook(Container):
 @lru_cache(1)
 def _sheets(location: Location, version: str) -> dict[str, bytes]:
     """Return each sheet as CSV. Working out a layout opens a file many times, so the last one is kept."""
-    with location.filesystem.open_input_stream(location.native_path, compression=None) as stream:
+    with location.open_stream() as stream:
         content = _whole(stream, "a workbook")
     sheets = {}
     try:

@@ -55,7 +55,7 @@ def open_table(
         return _with_partitions(Scanned.open(found.entry), found)
     location = found.location
     try:
-        with location.filesystem.open_input_stream(location.native_path, compression=None) as stream:
+        with location.open_stream() as stream:
             magic = stream.read(8)
     except OSError as error:
         raise InputError(f"cannot be read: {error}") from None

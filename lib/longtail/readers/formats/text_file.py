@@ -97,13 +97,12 @@ class TextFile:
 
     @contextmanager
     def _open(self, start: int) -> Iterator[pa.NativeFile]:
-        filesystem, path = self.location.filesystem, self.location.native_path
         if start:
-            with filesystem.open_input_file(path) as file:
+            with self.location.filesystem.open_input_file(self.location.native_path) as file:
                 file.seek(start)
                 yield file
         else:
-            with filesystem.open_input_stream(path, compression=self.compression) as stream:
+            with self.location.open_stream(self.compression) as stream:
                 yield self._as_utf8(stream)
 
     def _as_utf8(self, stream: pa.NativeFile) -> pa.NativeFile:
