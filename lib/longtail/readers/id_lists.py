@@ -11,7 +11,7 @@ from longtail.errors import InputError
 from longtail.readers.files import find_files
 from longtail.readers.formats.delimited import Delimited
 from longtail.readers.formats.detect import open_table
-from longtail.readers.formats.table import Row, Table
+from longtail.readers.formats.table import SAMPLE_ROWS, Row, Table
 from longtail.readers.ids import check_length, id_strings, refuse_float_ids
 from longtail.readers.infer import names
 from longtail.readers.infer.layout import blaming
@@ -19,6 +19,7 @@ from longtail.readers.infer.numbers import is_number
 from longtail.readers.settings import FileSettings
 
 _ITEM = (*names.ITEM, *names.ITEM_NAME)
+_FLOAT_ADVICE = "write it so, or give the ids as Parquet strings"
 _PAIR_ADVICE = "write a user id and an item id on each line, or name their columns user_id and item_id"
 
 
@@ -92,5 +93,5 @@ def _id_columns(
         for column in ids:
             check_length(column)
             if isinstance(table, Delimited):
-                refuse_float_ids(column[:300].to_pylist(), "write it so, or give the ids as Parquet strings")
+                refuse_float_ids(column[:SAMPLE_ROWS].to_pylist(), _FLOAT_ADVICE)
         yield batch.rows, ids

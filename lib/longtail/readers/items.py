@@ -13,7 +13,7 @@ from longtail.errors import InputError
 from longtail.readers.dataframes import as_files
 from longtail.readers.files import find_files
 from longtail.readers.formats.detect import open_table
-from longtail.readers.formats.table import Row, Table, as_text
+from longtail.readers.formats.table import SAMPLE_ROWS, Row, Table, as_text
 from longtail.readers.ids import check_length, id_strings, refuse_float_ids, without_point
 from longtail.readers.infer import names
 from longtail.readers.infer.layout import blaming
@@ -96,7 +96,7 @@ def _read_all(source: str, settings: AttributesSettings, kind: Kind, cluster: Cl
         if whole[1][-1].as_py().lower() in names.TOTALS and not (kind == "item" and whole[2][-1].is_valid):
             whole = whole[:-1]
         if settings.float_ids is None:
-            refuse_float_ids(whole[1][:300].to_pylist(), f"set {kind}s.float_ids=integer or keep")
+            refuse_float_ids(whole[1][:SAMPLE_ROWS].to_pylist(), f"set {kind}s.float_ids=integer or keep")
         elif settings.float_ids == "integer":
             whole = whole.set_column(1, f"{kind}_id", without_point(whole[1]))
         return one_row_for_each_id(whole, kind, source_name(source))

@@ -13,6 +13,8 @@ from longtail.lake.location import Location
 
 PIECE_BYTES = 64 << 20
 SAMPLE_ROWS = 300
+SAMPLE_CHARACTERS = 300
+"""A sample cuts longer cells short."""
 
 Row = list[str]
 Span = tuple[int, int]
@@ -97,7 +99,8 @@ class Table(ABC):
                 batch = spread
             columns = [batch.columns[index] for index in range(len(self.header))]
             firsts = (pc.list_slice(column, 0, 1) if is_list(column.type) else column for column in columns)
-            cells = [pc.utf8_slice_codeunits(as_text(c).fill_null(""), 0, 300).to_pylist() for c in firsts]
+            texts = (as_text(column).fill_null("") for column in firsts)
+            cells = [pc.utf8_slice_codeunits(text, 0, SAMPLE_CHARACTERS).to_pylist() for text in texts]
             found += (list(row) for row in zip(*cells, strict=True) if any(row[: len(self.names)]))
             if len(found) + len(batch.malformed) >= 20:
                 break

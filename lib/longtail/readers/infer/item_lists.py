@@ -6,11 +6,13 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from longtail.readers.formats.table import Row, as_text, is_list
+from longtail.readers.formats.table import SAMPLE_CHARACTERS, Row, as_text, is_list
 from longtail.readers.infer import names
 from longtail.readers.infer.doubts import Doubt
 
 _MARKS = {"|": "pipe", ";": "semicolon", ",": "comma", " ": "space"}
+# The sample cuts a long cell short, so its closing bracket may be missing.
+_BRACKETED = re.compile(rf"\[(?:[^{{\]]*\]|[^{{\]]{{{SAMPLE_CHARACTERS - 1}}})")
 
 
 def share_a_vocabulary(lists: Sequence[Row]) -> bool:
@@ -22,8 +24,7 @@ def share_a_vocabulary(lists: Sequence[Row]) -> bool:
 
 def find_item_separator(name: str, cells: Row) -> str | None:
     """Return the mark between the items of a cell, or None if a cell is one item."""
-    # The sample cuts a long cell short, so its closing bracket may be missing.
-    if cells and all(re.fullmatch(r"\[(?:[^{\]]*\]|[^{\]]{299})", cell) for cell in cells):
+    if cells and all(_BRACKETED.fullmatch(cell) for cell in cells):
         return "," if any("," in cell for cell in cells) else " "
     for mark, word in _MARKS.items():
         lists = [[item.strip() for item in cell.split(mark)] for cell in cells]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from longtail.errors import InputError
-from longtail.readers.formats.table import Row
+from longtail.readers.formats.table import SAMPLE_ROWS, Row
 from longtail.readers.infer import item_column, names, order_column, time_columns, user_column, value_columns
 from longtail.readers.infer.casting import Casting, Roles
 from longtail.readers.infer.doubts import Doubt, Doubts
@@ -158,7 +158,7 @@ def _as_told(header: Sequence[str], sample: Sample, settings: InputSettings) -> 
 def _by_position(cast: Casting) -> Casting:
     """Assume user, item, value and time, which is the order of MovieLens and most public sets."""
     sample, width = cast.sample, len(cast.header)
-    cells = [column[:300] for column in sample.columns]
+    cells = [column[:SAMPLE_ROWS] for column in sample.columns]
     count = len(cells[0])
     like_matrix = sum(bool(_MATRIX_CELL.fullmatch(c)) for column in cells[:2] for c in column) > 0.1 * count
     row_numbers = count > 5 and cells[0] == [str(number) for number in range(count)]
