@@ -26,7 +26,7 @@ def settle_feedback(ledger: Ledger, new: Sequence[Delivery], settings: InputSett
     if not files:
         return ledger.feedback or Feedback("implicit", 1.0, 1.0)
     evidence = [Evidence(file.name, file.meaning, file.tallies) for file in files]  # type: ignore[arg-type]
-    ledger.feedback = feedback = decide_feedback(evidence, settings)
+    feedback = decide_feedback(evidence, settings)
     rows = sum(tally.rows for file in files for tally in file.tallies)
     is_sure = rows >= _ENOUGH_ROWS and (feedback.low < feedback.high or not feedback.explicit)
     ledger.feedback_settings = asked if is_sure else None

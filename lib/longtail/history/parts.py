@@ -23,13 +23,14 @@ def column(events: pa.Table, name: str) -> np.ndarray:
 
 
 def without_blank_columns(events: pa.Table) -> pa.Table:
-    def is_blank(name: str) -> bool:
+    def has_no_values(name: str) -> bool:
         if name == "price":
             return bool(np.isnan(column(events, name)).all())
         chunks = (getattr(chunk, "dictionary", chunk) for chunk in events[name].chunks)
         return not any(pc.max(pc.binary_length(texts)).as_py() for texts in chunks)
 
-    return events.drop_columns([name for name in OPTIONAL if name in events.column_names and is_blank(name)])
+    present = (name for name in OPTIONAL if name in events.column_names)
+    return events.drop_columns(list(filter(has_no_values, present)))
 
 
 def write_part(folder: Location, path: str, events: pa.Table) -> Part:

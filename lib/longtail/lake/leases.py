@@ -121,7 +121,7 @@ def _holder_of(file: Location) -> _Holder | None:
 
 
 def _digest(text: str) -> str:
-    return hashlib.sha256(str(text).encode()).hexdigest()[:12]
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 def _machine() -> str:

@@ -34,7 +34,7 @@ from longtail.lake.results import (
 
 FORMAT = 3
 
-_RUN_NAME = re.compile(r"(\d{4}-\d\d-\d\d)(?:\.(\d+))?")
+_RUN_NAME = re.compile(r"\d{4}-\d\d-\d\d(?:\.\d+)?")
 _OWN_FOLDERS = ("history", "last_good", "outcomes", "ratings", "runs", "stores", "tuning")
 _POINTERS = ("current.json", "current.copy.json")
 _MARKS = ("lake.json", "lake.copy.json")

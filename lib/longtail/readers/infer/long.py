@@ -124,7 +124,7 @@ def _doubts_after(
         if "value" in cells and layout.rule.meaning != "events":
             with doubts.noting():
                 values, _, unrated = layout.rule.parse(cells["value"])
-                faults.append((np.isnan(values)) & ~unrated)
+                faults.append(np.isnan(values) & ~unrated)
         if any(2 * fault.sum() > len(fault) for fault in faults):
             return None
     return doubts

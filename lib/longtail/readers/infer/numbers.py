@@ -65,7 +65,7 @@ def two_way_number(text: pa.Array, marks: str) -> str | None:
     return found[0].as_py() if len(found) else None
 
 
-def parse_amounts(text: pa.Array, decimal: str | None = None) -> np.ndarray:
+def parse_amounts(text: pa.Array, decimal: str | None) -> np.ndarray:
     """Read sums of money, with or without their currency, such as `$4.50` and `4,50 EUR`."""
     encoded = text.fill_null("").dictionary_encode()
     bare = pc.replace_substring_regex(encoded.dictionary, r"\s*(?:\p{Sc}|\b[A-Z]{3}\b)\s*", "")

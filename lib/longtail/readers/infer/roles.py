@@ -39,7 +39,7 @@ def is_ratings_header(row: Row, settings: InputSettings) -> bool:
 
 
 def find_roles(
-    header: Sequence[str], sample: Sample, settings: InputSettings, kept: Reading | None = None
+    header: Sequence[str], sample: Sample, settings: InputSettings, kept: Reading | None
 ) -> Casting:
     """Return the names in force, their roles, and what is in doubt."""
     if settings.columns:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from longtail.arrays import to_numpy
 from longtail.readers.formats.table import SAMPLE_ROWS, Row
-from longtail.readers.infer.numbers import filled, is_missing, parse_numbers
+from longtail.readers.infer.numbers import is_missing, parse_numbers
 
 HANDFUL = 5
 ENOUGH_ROWS = 30
@@ -53,7 +53,7 @@ class Sample:
 
     def share(self, column: int, pattern: str) -> float:
         """Return the share of the filled cells that match."""
-        cells = filled(self.cells(column))
+        cells = self.cells(column)
         return sum(bool(re.fullmatch(pattern, cell)) for cell in cells) / max(len(cells), 1)
 
     def distinct(self, column: int | None) -> int:

@@ -109,7 +109,7 @@ def clock_digits(cells: Sequence[str]) -> int:
     return digits if are_clocks else 0
 
 
-def with_clock(days: np.ndarray, column: pa.Array, digits: int = 0) -> np.ndarray:
+def with_clock(days: np.ndarray, column: pa.Array, digits: int) -> np.ndarray:
     """Add the times of day in `column` to parsed dates. Where that is blank, the date stands alone."""
     text = pc.utf8_trim_whitespace(as_text(column).fill_null(""))
     if digits:

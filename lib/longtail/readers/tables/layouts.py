@@ -14,7 +14,7 @@ from longtail.readers.settings import InputSettings
 
 
 def table_layouts(
-    files: Sequence[Found], settings: InputSettings, kept: Sequence[Reading] = ()
+    files: Sequence[Found], settings: InputSettings, kept: Sequence[Reading]
 ) -> dict[Location, Layout | None]:
     """Return the layout of each of these files that is part of a table. An empty one has None."""
     tables: dict[str, list[Found]] = {}
