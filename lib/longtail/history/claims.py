@@ -8,7 +8,7 @@ deliveries, so any delivery can be held, dropped or accepted later without touch
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import get_args
 
@@ -17,8 +17,6 @@ import numpy as np
 from longtail.history.ledger import Delivery, Meaning, Part
 from longtail.lake.arrays import Arrays, read_arrays, text_array, write_pieces
 from longtail.lake.location import Location
-
-CLAIMS_FILE = "claims.arrow"
 
 
 @dataclass(frozen=True)
@@ -34,6 +32,14 @@ class Selection:
     @classmethod
     def of(cls, masks: Mapping[str, np.ndarray]) -> Selection:
         return cls({path: np.packbits(mask) for path, mask in masks.items() if mask.any()})
+
+    @classmethod
+    def from_blobs(cls, blobs: Iterable[tuple[str, bytes]]) -> Selection:
+        return cls({path: decompressed(blob) for path, blob in blobs})
+
+    def blobs(self) -> list[tuple[str, bytes]]:
+        """Return each part's path with its bits, compressed."""
+        return [(path, zlib.compress(bits.tobytes(), 1)) for path, bits in self.bits.items()]
 
     def __or__(self, other: Selection) -> Selection:
         shared = {path: self.bits[path] | other.bits[path] for path in self.bits.keys() & other.bits.keys()}
@@ -55,6 +61,9 @@ class Selection:
     def only(self, part: Part) -> Selection:
         return Selection({part.path: self.bits[part.path]} if part.path in self.bits else {})
 
+    def in_parts(self, paths: Container[str]) -> Selection:
+        return Selection({path: bits for path, bits in self.bits.items() if path in paths})
+
     def mask(self, part: Part) -> np.ndarray:
         if part.path not in self.bits:
             return np.zeros(part.rows, bool)
@@ -73,25 +82,27 @@ class Claims:
         if not delivery.has_claims:
             return cls(own)
         piece = get_args(Meaning).index(delivery.settled_as) if delivery.doubt else 0
-        stored = read_arrays(folder / delivery.folder / CLAIMS_FILE, piece)
-        entries = [(path, np.frombuffer(zlib.decompress(bits), np.uint8)) for path, bits in unpacked(stored)]
-        kept = int(stored["kept"][0])
-        removes = Selection(dict(entries[kept:]))
-        return cls(Selection(dict(entries[:kept])) | (own - removes), removes)
+        stored = read_arrays(folder / delivery.claims_path, piece)
+        blobs, kept = unpacked(stored), int(stored["kept"][0])
+        keeps, removes = Selection.from_blobs(blobs[:kept]), Selection.from_blobs(blobs[kept:])
+        return cls(keeps | (own - removes), removes)
 
     def _stored(self) -> Arrays:
-        entries = [*self.keeps.bits.items(), *self.removes.bits.items()]
-        blobs = [(path, zlib.compress(bits.tobytes(), 1)) for path, bits in entries]
-        return packed(blobs) | {"kept": np.array([len(self.keeps.bits)])}
+        return packed(self.keeps.blobs() + self.removes.blobs()) | {"kept": np.array([len(self.keeps.bits)])}
 
 
 def save_claims(folder: Location, delivery: Delivery, alternatives: Sequence[Claims]) -> None:
     """Store a delivery's claims. One that is in doubt has an alternative for each `Meaning`."""
     delivery.has_claims = any(claims.keeps.bits or claims.removes.bits for claims in alternatives)
     if delivery.has_claims:
-        file = folder / delivery.folder / CLAIMS_FILE
+        file = folder / delivery.claims_path
         write_pieces(file, [claims._stored() for claims in alternatives])
         delivery.claims_size = file.info().size
+
+
+def decompressed(blob: bytes) -> np.ndarray:
+    """Return the bits in one of a selection's `blobs`."""
+    return np.frombuffer(zlib.decompress(blob), np.uint8)
 
 
 def packed(blobs: Sequence[tuple[str, bytes]]) -> Arrays:

@@ -34,7 +34,7 @@ from longtail.lake.results import (
 
 FORMAT = 3
 
-_RUN_NAME = re.compile(r"(\d{4}-\d\d-\d\d)(?:\.(\d+))?")
+_RUN_NAME = re.compile(r"\d{4}-\d\d-\d\d(?:\.\d+)?")
 _OWN_FOLDERS = ("history", "last_good", "outcomes", "ratings", "runs", "stores", "tuning")
 _POINTERS = ("current.json", "current.copy.json")
 _MARKS = ("lake.json", "lake.copy.json")
@@ -50,9 +50,12 @@ Result = TypeVar("Result", bound=StepResult)
 
 def read_record(location: Location) -> Record | None:
     try:
-        return dict(location.read_json())
+        record = location.read_json()
     except (FileNotFoundError, NotADirectoryError):
         return None
+    if not isinstance(record, dict):
+        raise DamagedFileError(f"{location}: is not a JSON object; restore it from a backup")
+    return record
 
 
 def read_stored(location: Location, kind: type[Kind]) -> Kind | None:
