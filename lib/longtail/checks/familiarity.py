@@ -11,17 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from longtail.arrays import one_chunk, to_numpy
+from longtail.checks.predictability import FEWEST_USERS, predictability
 from longtail.dataset.ratings import Ratings
 from longtail.evaluation.estimates import estimate
 from longtail.history.profile import Newcomers, Profile
 from longtail.kernels.hashing import hash_ids
-from longtail.kernels.sparse import Rows
+from longtail.kernels.sparse import Rows, pointers
 from longtail.lake.results import Estimate, RecommendResult
 from longtail.outputs.cut import item_numbers
 from longtail.outputs.lookup import Lookup
-
-_SCORED_USERS, _SCORED_ITEMS = 500, 30
-_FEWEST_USERS = 10
 
 
 def with_familiarity(profile: Profile, events: pa.Table, live: Lookup) -> Profile:
@@ -121,7 +119,7 @@ class _Pairs:
         """Place the mean log popularity of the chosen pairs between an even draw (0) and the history (1)."""
         counts, chosen = self.ratings.item_counts, chosen & self._is_rated
         _, users, pairs_by_user = np.unique(self.users[chosen], return_inverse=True, return_counts=True)
-        if len(pairs_by_user) < _FEWEST_USERS:
+        if len(pairs_by_user) < FEWEST_USERS:
             return None
         logs = np.log(np.maximum(counts, 1))
         even, usual = logs[counts > 0].mean(), np.average(logs, weights=counts)
@@ -131,29 +129,11 @@ class _Pairs:
         return estimate((by_user - even) / (usual - even))
 
     def predictability(self, model_name: str) -> Estimate | None:
-        """Score each user's items beside as many of other users, which are just as popular."""
-        users, items = self.users[self._is_rated], self.item_numbers[self.items[self._is_rated]]
-        askable = np.unique(users[self.is_known_user[users]])
-        if len(askable) < _FEWEST_USERS:
+        """Ask the model about the pairs whose user and item it has learned from."""
+        is_askable = self._is_rated & self.is_known_user[self.users]
+        users, lengths = np.unique(self.users[is_askable], return_counts=True)
+        if len(users) < FEWEST_USERS:
             return None
-        random, model = np.random.default_rng(0), self.live.model(model_name)
-        # The lowest hashes are as fair a sample as any, and lie in the first blocks.
-        lowest = np.argsort(hash_ids(self.user_ids.take(askable)))[:_SCORED_USERS]
-        chosen = random.permutation(askable[np.sort(lowest)])
-        by_user = Rows(np.searchsorted(users, np.arange(len(self.user_ids) + 1)), items, np.ones(len(items)))
-        wins = []
-        for positions, known in self.ratings.find_users(self.user_ids.take(chosen)):
-            lists = np.full((len(known), 2 * _SCORED_ITEMS), -1, np.int32)
-            for row, user in enumerate(chosen[positions]):
-                own = by_user.between(user, user + 1).indices
-                others = np.setdiff1d(random.choice(items, _SCORED_ITEMS), own)
-                own = random.permutation(own)[:_SCORED_ITEMS]
-                lists[row, : len(own)], lists[row, _SCORED_ITEMS : _SCORED_ITEMS + len(others)] = own, others
-            # What a user has already is scored high, and with star ratings it seldom comes again.
-            is_open = (lists >= 0) & ~(
-                known.rows.holds(lists, self.ratings.item_count) & self.ratings.feedback.explicit
-            )
-            scores = np.where(is_open, model.score(known, lists), np.nan)
-            signs = np.sign(scores[:, :_SCORED_ITEMS, None] - scores[:, None, _SCORED_ITEMS:])
-            wins += [np.nanmean(own) / 2 for own in signs if not np.isnan(own).all()]
-        return estimate(np.array(wins)) if len(wins) >= _FEWEST_USERS else None
+        items = self.item_numbers[self.items[is_askable]]
+        by_user = Rows(pointers(lengths), items, np.ones(len(items)))
+        return predictability(self.live.model(model_name), self.user_ids.take(users), by_user)
