@@ -20,11 +20,12 @@ import pyarrow.compute as pc
 from longtail.compute.cluster import Cluster
 from longtail.errors import InputError
 from longtail.lake.location import Location
-from longtail.stores.formats import safe_ids, safe_titles, write_batches
+from longtail.stores.formats import write_batches
 from longtail.stores.ownership import Owner
 from longtail.stores.publication import Publication
 from longtail.stores.settings import BaseStoreSettings, FilesSettings
 from longtail.stores.slices import Slice, share_out
+from longtail.stores.spreadsheets import safe_ids, safe_titles
 from longtail.stores.store import Store, failure
 
 _AUTHOR = "longtail files store"
