@@ -11,7 +11,7 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda control: control[0].encode("unicode_escape").decode(), text)
 
 
-def print_table(header: Sequence[str], rows: Sequence[Sequence[object]], indent: str = "") -> None:
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     """Columns that hold only figures are set to the right."""
     cells = [[printable(str(cell)) for cell in row] for row in (header, *rows) if row]
     columns = list(zip(*cells, strict=True))
@@ -23,4 +23,4 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]], indent:
         padded = (
             c.rjust(w) if right else c.ljust(w) for c, w, right in zip(row, widths, figures, strict=True)
         )
-        print((indent + "  ".join(padded)).rstrip())
+        print("  ".join(padded).rstrip())
