@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from longtail.arrays import compact, compacted, one_chunk, to_numpy
 from longtail.compute.cluster import Cluster
 from longtail.config import Config
-from longtail.dataset.item_features import item_features, user_features
+from longtail.dataset.catalogs import catalog_of
+from longtail.dataset.item_features import user_features
 from longtail.errors import InputError
 from longtail.feedback import Feedback
 from longtail.history.rejects import is_out_of_scale, out_of_scale_rejects
@@ -216,10 +217,9 @@ def _attributes(
     report.add(f"{kind}s", f"{len(table):,} in {name}")
     if kind == "item":
         report.add("titles", f"{len(table) - table['title'].null_count:,}")
-    stock = [config.rules.available_column] if config.rules.available_column else []
     with blaming(name):
         features = (
-            item_features(table, config.items, stock)
+            catalog_of(table, config.items, config.rules.available_column).features
             if kind == "item"
             else user_features(table, config.users)
         )
