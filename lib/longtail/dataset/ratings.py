@@ -15,6 +15,7 @@ from longtail.dataset.users import Users
 from longtail.kernels.hashing import hash_ids
 from longtail.kernels.sparse import Rows
 from longtail.lake.arrays import Arrays
+from longtail.lake.runs import Run
 
 OTHER_SIDE: dict[Side, Side] = {"user": "item", "item": "user"}
 EXCLUDED = "excluded"
@@ -37,6 +38,10 @@ def blocks_of_keys(keys: np.ndarray, blocks: int) -> np.ndarray:
 @dataclass(frozen=True)
 class Ratings(StoredRatings):
     """A small handle that travels to tasks. Ratings derived from others keep their item numbers."""
+
+    @classmethod
+    def of(cls, run: Run) -> Ratings:
+        return cls.open(run.state, run.work)
 
     def block(self, side: Side, number: int) -> Block:
         return Block(self, side, number)

@@ -96,7 +96,7 @@ class Context(Night):
 
     @property
     def ratings(self) -> Ratings:
-        return Ratings.open(self.run.state, self.run.work)
+        return Ratings.of(self.run)
 
     @property
     def split(self) -> Split:
@@ -105,7 +105,7 @@ class Context(Night):
     @property
     def plan(self) -> Plan:
         previous = self.previous_run if self.config.train.warm_start else None
-        last_night = Ratings.open(previous.state, previous.work) if previous else None
+        last_night = Ratings.of(previous) if previous else None
         return replace(self.config.plan(self.split), last_night=last_night, has_next_night=True)
 
     def _whole_previous_runs(self) -> Iterator[Run]:

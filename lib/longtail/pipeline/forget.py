@@ -49,7 +49,7 @@ def forget(command: Command, user_ids: pa.Array) -> int:
     _mend_live_run(lake, command)
     with leased(command, config) as night:
         live, cluster, confirm = lake.current(), night.cluster, night.confirm_lease
-        found = Ratings.open(live.state, live.work).find_users(user_ids) if live else ()
+        found = Ratings.of(live).find_users(user_ids) if live else ()
         known = sum(int((users.places >= 0).sum()) for _, users in found)
         confirm()
         lake.forget(hash_ids(user_ids))
@@ -112,7 +112,7 @@ def _erase_from_run(cluster: Cluster, lake: Lake, run: Run, forgotten: np.ndarra
     if (exclusions := kept_file(run, "exclusions")).exists():
         _erase_from_file(forgotten, (exclusions, False))
     count_again(run)
-    ratings, lookup, report = Ratings.open(run.state, run.work), Lookup(run), run.folder / "report.html"
+    ratings, lookup, report = Ratings.of(run), Lookup(run), run.folder / "report.html"
     manifest = run.stored("manifest.json", Manifest)
     # The report goes before the ratings do, since only they tell which users it shows.
     if manifest.format != FORMAT or np.isin(hash_ids(pa.array(shown_users(lookup))), forgotten).any():

@@ -90,4 +90,4 @@ def _convert(lake: Lake, cluster: Cluster, latest: Run, confirm_lease: Callable[
         )
         count_again(run)
         if live and run.accepted and run.order <= live.order:
-            remember_listed(lake, Ratings.open(run.state, run.work))
+            remember_listed(lake, Ratings.of(run))

@@ -59,7 +59,7 @@ def decide_reuse(context: Context, listed_users: pa.Array) -> dict[Part, Reuse]:
 def _fit(context: Context, same_fit: list[Run], listed_users: pa.Array) -> Reuse:
     """Decide about the blocks of ratings, and the models that were fitted on them."""
     source = next((run for step in ("train", "ingest") for run in same_fit if run.step(step)), None)
-    if source and knows_all(Ratings.open(source.state, source.work), listed_users):
+    if source and knows_all(Ratings.of(source), listed_users):
         return Reuse(source=source.name, reason="the events, features and models' settings are the same")
     if source:
         return Reuse(reason="the users file or the exclusions name new users")

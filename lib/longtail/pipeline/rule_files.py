@@ -56,7 +56,7 @@ def kept_table(run: Run, role: Role) -> pa.Table | None:
         return kept_file(run, role).read_table()
     with suppress(*_UNREADABLE, KeyError):
         if role != "items" and run.request.config["rules"].get(role):
-            return _bans_in_state(Ratings.open(run.state, run.work), role)
+            return _bans_in_state(Ratings.of(run), role)
     return None
 
 
@@ -166,7 +166,7 @@ class RuleFileReader:
     def _check_ids(self, source: str, table: pa.Table, last_run: Run | None) -> None:
         """Ingest checks this against tonight's events, when it is too late to take another file."""
         if last_run and not self.overrides("items") and not last_run.damaged_files():
-            ratings = Ratings.open(last_run.state, last_run.work)
+            ratings = Ratings.of(last_run)
             rated = ratings.items["ids"].filter(ratings.item_counts > 0)
             refuse_unmatched(source_name(source), one_chunk(table["item_id"]), rated, "item")
 

@@ -108,7 +108,7 @@ def _reuse_blocks(source: Run, run: Run) -> Ratings:
     for part in source.state.children():
         if part.name not in ("models", *SERVING_STATE):
             part.copy_to(run.state / part.name)
-    return Ratings.open(run.state, run.work)
+    return Ratings.of(run)
 
 
 def _build_blocks(context: Context, inputs: Inputs, listed_users: pa.Array) -> Ratings:
