@@ -47,7 +47,7 @@ def days_of(cluster: Cluster, ratings: Ratings) -> list[Day]:
     """Return the days on which users had events, in order. They are counted once for any ratings."""
     file = ratings.scratch / "days.json"
     if not file.is_file():
-        inner = Cluster() if ratings.small else cluster
+        inner = ratings.light_cluster(cluster)
         blocks = inner.map("Counting visits", partial(_count_days, ratings), ratings.blocks)
         file.write_json(_by_day(*np.hstack(blocks))[1:].T.tolist())
     return [Day(*row) for row in file.read_json()]

@@ -235,7 +235,7 @@ def _after_recent_midnight(cluster: Cluster, ratings: Ratings, share: float, see
         starts = users.rows.indptr[:-1][users.rows.lengths > 0]
         return np.sort(np.maximum.reduceat(users.times, starts))[-_NEXT_DAY_USERS:]
 
-    inner = Cluster() if ratings.small else cluster
+    inner = ratings.light_cluster(cluster)
     visits = np.sort(np.concatenate(inner.map("Finding the last visits", latest_visits, ratings.blocks)))
     within_share = _after_one_moment(inner, ratings, share, seed)
     if len(visits) < _NEXT_DAY_USERS:

@@ -21,6 +21,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import TypeAdapter
 
+from longtail.compute.cluster import Cluster
 from longtail.dataset.events import Events
 from longtail.dataset.shards import Shards, rows_of
 from longtail.feedback import Feedback
@@ -99,6 +100,10 @@ class StoredRatings:
     @property
     def small(self) -> bool:
         return len(self.blocks) == 1
+
+    def light_cluster(self, cluster: Cluster) -> Cluster:
+        """Return the cluster for a light pass over the blocks. A single block is not worth a stage."""
+        return Cluster() if self.small else cluster
 
     @property
     def user_count(self) -> int:

@@ -28,9 +28,7 @@ def newest_time(cluster: Cluster, ratings: Ratings) -> int:
         times = ratings.stored("user").read(block, ["times"])["times"]
         return int(max(times.max(initial=0), ratings.guest_events(block).times.max(initial=0)))
 
-    return max(
-        (Cluster() if ratings.small else cluster).map("Finding the newest event", newest, ratings.blocks)
-    )
+    return max(ratings.light_cluster(cluster).map("Finding the newest event", newest, ratings.blocks))
 
 
 def sampled_times(cluster: Cluster, ratings: Ratings, seed: int) -> tuple[np.ndarray, np.ndarray]:

@@ -47,7 +47,7 @@ def measure_effects(
         outcomes = {name: values[chosen] for name, values in measures.items()}
         return group_sums(keys[chosen], is_control(keys[chosen]), control_share, outcomes)
 
-    inner = Cluster() if ratings.small else cluster
+    inner = ratings.light_cluster(cluster)
     return effects(inner.total("Comparing control groups", of_block, ratings.blocks), control_share)
 
 

@@ -68,7 +68,7 @@ class PlainRule(OrderedModel):
 
 def plain_rules(cluster: Cluster, ratings: Ratings, plan: Plan) -> list[PlainRule]:
     """Return the rule with each of HALF_LIVES. Without times they are all the same."""
-    cluster = Cluster() if ratings.small else cluster
+    cluster = ratings.light_cluster(cluster)
     now = newest_time(cluster, ratings)
 
     def count(block: int) -> np.ndarray:
