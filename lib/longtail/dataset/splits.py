@@ -67,9 +67,12 @@ class Split(SplitSettings):
         default = feedback.low + 0.75 * (feedback.high - feedback.low)
         return np.asarray(values >= np.float32(default if self.relevant_from is None else self.relevant_from))
 
+    def _targets(self, ratings: Ratings) -> list[int]:
+        return [number for number, name in enumerate(ratings.event_names) if name in self.target_events]
+
     def is_target(self, names: np.ndarray, ratings: Ratings) -> np.ndarray:
         """Return which events have a name that counts. All have, if the data holds none of the targets."""
-        targets = [number for number, name in enumerate(ratings.event_names) if name in self.target_events]
+        targets = self._targets(ratings)
         return np.isin(names, targets) if targets else np.ones(len(names), bool)
 
     def relevant(self, held: Rows, ratings: Ratings) -> Rows:
@@ -80,19 +83,17 @@ class Split(SplitSettings):
         held = self.relevant(train.layer(HELD).rows(block), train)
         if train.feedback.explicit:
             return held
-        targets = [number for number, name in enumerate(train.event_names) if name in self.target_events]
-        known = train.events(block) if targets else None
-        if targets:
-            events = train.events(block, HELD)
-            held = events.where(np.isin(events.names, targets)).added_up()[0]
+        if targets := self._targets(train):
+            held = _with_names(train.events(block, HELD), targets).added_up()[0]
         if self.repeats:
             return held
         # With a target such as a purchase, an item that was only viewed before is still a find.
-        before = known.where(np.isin(known.names, targets)).rows if known else train.users(block).rows
-        width = np.int64(train.item_count)
-        return held.where(
-            ~np.isin(held.owners() * width + held.indices, before.owners() * width + before.indices)
-        )
+        before = _with_names(train.events(block), targets).rows if targets else train.users(block).rows
+        return held.where(before.find(held.owners(), held.indices) < 0)
+
+
+def _with_names(events: Events, names: list[int]) -> Events:
+    return events.where(np.isin(events.names, names))
 
 
 def settle_method(cluster: Cluster, ratings: Ratings, settings: Split, seed: int) -> Split:

@@ -60,8 +60,8 @@ def measure_outcomes(context: Context) -> NightOutcomes | None:
 
 def _is_changed(earlier: Earlier, block: int, events: Events) -> np.ndarray:
     """Without times, the events of a pair are new if its total has changed."""
-    changed, width = earlier.responses(earlier.tonight.users(block)), np.int64(earlier.tonight.item_count)
-    return np.isin(events.rows.owners() * width + events.items, changed.owners() * width + changed.indices)
+    changed = earlier.responses(earlier.tonight.users(block))
+    return changed.find(events.rows.owners(), events.items) >= 0
 
 
 def _experiment(
