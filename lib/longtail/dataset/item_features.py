@@ -149,15 +149,17 @@ def _boolean(table: pa.Table, name: str, settings: AttributesSettings) -> ItemFe
     )
 
 
+def _warn_of_unreadable(table: pa.Table, name: str, known: np.ndarray, what: str) -> None:
+    if len(bad := np.flatnonzero(~known & ~is_missing(one_chunk(table[name])))):
+        example = cell_at(table, name, bad[0])
+        _log.warning("%d unreadable %s(s) count as missing, such as %s", len(bad), what, example)
+
+
 def _vectors(table: pa.Table, name: str, settings: AttributesSettings) -> ItemFeatures:
     """Return each vector at unit length, so that it weighs as much as a text does. A missing one is zero."""
-    column = one_chunk(table[name])
-    vectors = column_vectors(column)
+    vectors = column_vectors(one_chunk(table[name]))
     known = np.isfinite(vectors).all(axis=1) & (vectors.shape[1] > 0)
-    if len(bad := np.flatnonzero(~known & ~is_missing(column))):
-        _log.warning(
-            "%d unreadable vector(s) count as missing, such as %s", len(bad), cell_at(table, name, bad[0])
-        )
+    _warn_of_unreadable(table, name, known, "vector")
     vectors[~known] = 0
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     labels = [f"{name}[{position}]" for position in range(vectors.shape[1])]
@@ -168,15 +170,11 @@ def _vectors(table: pa.Table, name: str, settings: AttributesSettings) -> ItemFe
 
 def _numeric(table: pa.Table, name: str, settings: AttributesSettings) -> ItemFeatures:
     """Scale numbers to -1 to 1 with the mean at 0, where missing ones go too. Those in that range stay."""
-    column, section = one_chunk(table[name]), settings.section
-    values = column_numbers(table, name, settings)
+    values, section = column_numbers(table, name, settings), settings.section
     known = np.isfinite(values)
     if not known.any():
         raise InputError(f"the {section} column {name!r}: holds no numbers; take it out of {section}.numeric")
-    if len(bad := np.flatnonzero(~known & ~is_missing(column))):
-        _log.warning(
-            "%d unreadable number(s) count as missing, such as %s", len(bad), cell_at(table, name, bad[0])
-        )
+    _warn_of_unreadable(table, name, known, "number")
     seen, scaled = values[known], np.zeros(len(values), np.float32)
     if np.abs(seen).max() > 1:
         low, median, high = np.quantile(seen, [0.05, 0.5, 0.95])

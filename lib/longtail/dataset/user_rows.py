@@ -48,6 +48,11 @@ def with_user_features(ratings: Ratings, users: Catalog) -> Ratings:
     return ratings
 
 
+def refuse_unmatched_items(ratings: Ratings, items: pa.Table, name: str) -> None:
+    rated = ratings.items["ids"].filter(ratings.item_counts > 0)
+    refuse_unmatched(name, one_chunk(items["item_id"]), rated, "item")
+
+
 def refuse_unmatched_files(
     ratings: Ratings,
     items: Catalog | None,
@@ -57,8 +62,7 @@ def refuse_unmatched_files(
 ) -> None:
     """Refuse an items file or a users file that has almost none of the ids in the ratings."""
     if items and items_name:
-        rated = ratings.items["ids"].filter(ratings.item_counts > 0)
-        refuse_unmatched(items_name, one_chunk(items.table["item_id"]), rated, "item")
+        refuse_unmatched_items(ratings, items.table, items_name)
     if users and users_name:
         # Users lie in hash order, so one block is a fair sample.
         has_ratings = ratings.stored("user").read(0, ["counts"])["counts"] > 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
+from typing import Self
 
 import numpy as np
 
@@ -18,6 +19,9 @@ class _Columns:
 
     def _arrays(self) -> list[np.ndarray]:
         return [getattr(self, field.name) for field in fields(self)]  # type: ignore[arg-type]
+
+    def where(self, keep: np.ndarray) -> Self:
+        return type(self)(*(array[..., keep] for array in self._arrays()))
 
 
 @dataclass(frozen=True)
@@ -38,9 +42,6 @@ class Chances(_Columns):
     """The `source` of the row that held the event, or None."""
     ranks: np.ndarray
     """This has a row for the list, and one for each plain rule. Rank 0 is a miss."""
-
-    def where(self, keep: np.ndarray) -> Chances:
-        return Chances(*(array[..., keep] for array in self._arrays()))
 
     def distinct(self) -> Chances:
         """An item that was used twice in one case counts once."""
@@ -96,9 +97,6 @@ class CaseScores(_Columns):
     def stack(cls, parts: Sequence[CaseScores]) -> CaseScores:
         columns = zip(*(part._arrays() for part in parts), strict=True)
         return cls(*(np.concatenate(arrays, axis=-1) for arrays in columns))
-
-    def where(self, keep: np.ndarray) -> CaseScores:
-        return CaseScores(*(array[..., keep] for array in self._arrays()))
 
     def summary(self, k: int, share: float) -> ListScore:
         """These must be the cases of this share of the users."""

@@ -16,10 +16,6 @@ from longtail.pipeline.tolerance import tolerating
 _log = logging.getLogger(__name__)
 
 
-def wanted_model(context: Context) -> str:
-    return context.config.serve.model or context.run.result(EvaluateResult).served
-
-
 def review_model(context: Context, previous: Previous | None) -> list[Finding]:
     """Make the lists again with the next best model until one passes. Return what was found about each."""
     run = context.run

@@ -22,6 +22,7 @@ from longtail.config import Config
 from longtail.dataset.build_blocks import Catalog
 from longtail.dataset.catalogs import catalog_of
 from longtail.dataset.ratings import EXCLUDED, Ratings
+from longtail.dataset.user_rows import refuse_unmatched_items
 from longtail.errors import InputError, LongtailError
 from longtail.lake.arrays import read_arrays
 from longtail.lake.location import DamagedFileError, Location
@@ -30,7 +31,7 @@ from longtail.lake.runs import Run
 from longtail.outputs.named import check_lists
 from longtail.outputs.rules import GivenRules
 from longtail.outputs.settings import RulesSettings
-from longtail.readers.items import read_catalog, refuse_unmatched
+from longtail.readers.items import read_catalog
 from longtail.readers.survey import source_name
 
 Role = Literal["items", "blocked", "exclusions"]
@@ -166,9 +167,7 @@ class RuleFileReader:
     def _check_ids(self, source: str, table: pa.Table, last_run: Run | None) -> None:
         """Ingest checks this against tonight's events, when it is too late to take another file."""
         if last_run and not self.overrides("items") and not last_run.damaged_files():
-            ratings = Ratings.of(last_run)
-            rated = ratings.items["ids"].filter(ratings.item_counts > 0)
-            refuse_unmatched(source_name(source), one_chunk(table["item_id"]), rated, "item")
+            refuse_unmatched_items(Ratings.of(last_run), table, source_name(source))
 
     def _available(self, table: pa.Table | None) -> int | None:
         with suppress(InputError):

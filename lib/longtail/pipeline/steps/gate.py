@@ -29,9 +29,10 @@ from longtail.pipeline.context import Context
 from longtail.pipeline.deliveries import held_lines
 from longtail.pipeline.going_live import go_live
 from longtail.pipeline.list_review import review_list
-from longtail.pipeline.model_review import review_model, wanted_model
+from longtail.pipeline.model_review import review_model
 from longtail.pipeline.outcomes import measure_outcomes
 from longtail.pipeline.previous import Previous
+from longtail.pipeline.steps.recommend import wanted_model
 from longtail.pipeline.tolerance import tolerating
 from longtail.pipeline.unchanged import sizes_of_copies
 from longtail.report.page import write_report

@@ -13,12 +13,16 @@ from longtail.pipeline.serving import Serving
 from longtail.pipeline.unchanged import copy_lists
 
 
+def wanted_model(context: Context) -> str:
+    return context.config.serve.model or context.run.result(EvaluateResult).served
+
+
 def recommend(context: Context, served: str | None = None) -> RecommendResult:
     """`served` names a model to serve in place of the chosen one, which scores every user afresh."""
     config, run, cluster = context.config, context.run, context.cluster
     if not served and (source := context.reused("lists")):
         return copy_lists(source, run)
-    wanted = served or config.serve.model or run.result(EvaluateResult).served
+    wanted = served or wanted_model(context)
     replay = context.command.replay
     only_users = replay.users if replay else None
     same = None if served or replay else _run_with_same_models(context, wanted)
