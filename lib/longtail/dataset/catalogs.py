@@ -13,25 +13,20 @@ from longtail.readers.settings import ItemsSettings, UsersSettings
 
 
 def load_catalog(
-    source: str | None,
-    settings: ItemsSettings,
-    cluster: Cluster | None = None,
-    stock_column: str | None = None,
+    source: str | None, settings: ItemsSettings, cluster: Cluster, stock_column: str | None
 ) -> Catalog | None:
-    return (
-        None
-        if source is None
-        else catalog_of(read_catalog(source, settings, cluster), settings, stock_column)
-    )
+    if source is None:
+        return None
+    return catalog_of(read_catalog(source, settings, cluster), settings, stock_column)
 
 
-def catalog_of(table: pa.Table, settings: ItemsSettings, stock_column: str | None = None) -> Catalog:
+def catalog_of(table: pa.Table, settings: ItemsSettings, stock_column: str | None) -> Catalog:
     """The stock column is no feature, or a change of stock would cause a fit."""
     features = item_features(table, settings, without=[stock_column] if stock_column else [])
     return Catalog(table, features, item_prices(table, settings))
 
 
-def load_users(source: str | None, settings: UsersSettings, cluster: Cluster | None = None) -> Catalog | None:
+def load_users(source: str | None, settings: UsersSettings, cluster: Cluster) -> Catalog | None:
     if source is None:
         return None
     table = read_users(source, settings, cluster)

@@ -32,8 +32,8 @@ def read_without_lake(
     window: HistorySettings,
     folder: Location,
     layer: str = MAIN,
-) -> tuple[HistoryVersion, list[RowSource], int]:
-    """Read files into a scratch history. Return its version, its rows, and how many rows were rejected."""
+) -> tuple[HistoryVersion, list[RowSource]]:
+    """Read files into a scratch history. Return its version and its rows. Bad rows go to `rejects/`."""
     ledger = Ledger()
     update_history(cluster, folder, ledger, files, settings, date.today(), np.empty(0, np.uint64))
     if not any(delivery.rows for delivery in ledger.deliveries):
@@ -44,5 +44,5 @@ def read_without_lake(
             "or set input.history to merge (equal rows count once) or append (all rows are new)"
         )
     version = HistoryVersion.of(folder, ledger, ledger.deliveries, None, window)
-    rejected = write_rejects(cluster, folder, ledger.deliveries, version.feedback, folder / "rejects")
-    return version, row_sources(folder, ledger, version, layer), rejected
+    write_rejects(cluster, folder, ledger.deliveries, version.feedback, folder / "rejects")
+    return version, row_sources(folder, ledger, version, layer)

@@ -98,15 +98,12 @@ def admit(context: Context) -> None:
         return
     reasons = ". ".join(f"{delivery.label}: {delivery.reason}" for delivery in held)
     if not context.command.overrides("deliveries"):
+        outcome = f"{live.name} stays live" if (live := lake.current()) else "nothing is live"
         raise GateRefusedError(
-            f"run {run.name} is refused, so {what_stays_live(lake)}. Held is {reasons}. {advice(lake, held)}"
+            f"run {run.name} is refused, so {outcome}. Held is {reasons}. {advice(lake, held)}"
         )
     _log.warning("Overridden: %s", reasons)
     accept_held(lake, run, Cause.FORCE, "overridden", context.confirm_lease)
-
-
-def what_stays_live(lake: Lake) -> str:
-    return f"{live.name} stays live" if (live := lake.current()) else "nothing is live"
 
 
 def advice(lake: Lake, held: Sequence[Delivery]) -> str:

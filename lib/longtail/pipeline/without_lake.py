@@ -39,7 +39,7 @@ def ratings_without_lake(
     test_files = survey([sources.test], config.input, kept=readings_after([], files)) if sources.test else []
     catalog = load_catalog(sources.items, config.items, cluster, config.rules.available_column)
     customers = load_users(sources.users, config.users, cluster)
-    history, rows, _ = read_without_lake(cluster, files, config.input, config.history, histories / "train")
+    history, rows = read_without_lake(cluster, files, config.input, config.history, histories / "train")
     if test_files:
         alike = config.input.model_copy(update={"feedback": history.feedback.kind})
         rows += read_without_lake(cluster, test_files, alike, HistorySettings(), histories / "test", HELD)[1]
