@@ -31,7 +31,7 @@ from longtail.pipeline.context import HISTORY_FILE, Command
 from longtail.pipeline.light_work import for_lists_and_ratings
 from longtail.pipeline.rule_files import kept_file
 from longtail.pipeline.runner import execute
-from longtail.pipeline.steps.publish import chosen_stores, send
+from longtail.pipeline.sending import chosen_stores, send
 from longtail.pipeline.tolerance import tolerating
 from longtail.pipeline.writing import leased
 from longtail.report.page import write_report

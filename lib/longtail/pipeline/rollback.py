@@ -15,7 +15,7 @@ from longtail.pipeline.context import Command, Context, Night, deliveries_of
 from longtail.pipeline.deliveries import accept_held, admit, hold
 from longtail.pipeline.going_live import commit
 from longtail.pipeline.ratings_table import write_ratings
-from longtail.pipeline.steps.publish import Stores, opened_stores, send
+from longtail.pipeline.sending import Stores, opened_stores, send
 from longtail.pipeline.todays_rules import apply_todays_rules
 from longtail.pipeline.writing import leased
 

@@ -16,9 +16,10 @@ from longtail.pipeline.agenda import Agenda, draw_up
 from longtail.pipeline.context import Command, Context, Night
 from longtail.pipeline.deliveries import admit, warn_of_held
 from longtail.pipeline.inputs import Inputs, read_inputs
+from longtail.pipeline.sending import opened_stores
 from longtail.pipeline.steps.cleanup import cleanup
 from longtail.pipeline.steps.ingest import ingest
-from longtail.pipeline.steps.publish import opened_stores, publish
+from longtail.pipeline.steps.publish import publish
 from longtail.pipeline.steps.table import CLEANUP, GATE, INGEST, PUBLISH, Step, steps_for
 from longtail.pipeline.withdrawal import withdraw_after_failure
 from longtail.pipeline.writing import writing

@@ -9,7 +9,7 @@ from longtail.lake.results import Alert
 from longtail.lake.runs import Lake, Run
 from longtail.pipeline.context import Command, Night
 from longtail.pipeline.light_work import for_lists_and_ratings
-from longtail.pipeline.steps.publish import chosen_stores, send
+from longtail.pipeline.sending import chosen_stores, send
 from longtail.pipeline.todays_rules import apply_todays_rules
 from longtail.pipeline.tolerance import tolerating
 from longtail.pipeline.writing import leased
