@@ -1,1 +1,1 @@
-"""This package measures models on held-out ratings, and decides whether a run may go live."""
+"""This package measures models on held-out ratings, and lists against what people did next."""

@@ -91,7 +91,7 @@ def _runs(lake: Lake, command: Command) -> tuple[Run, Run]:
 
 
 def _on_passed_run(night: Night, run: Run) -> Context:
-    """Return the context of a run under its own settings."""
+    """Return the context of a run that is to go live, which only one that passed the gate may."""
     if not run.accepted:
         finish = f"`longtail publish --run {run.name}`"
         raise InputError(f"run {run.name} never passed the gate; {finish} finishes it and checks it")

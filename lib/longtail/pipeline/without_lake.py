@@ -1,4 +1,4 @@
-"""`compare` and `fit` read their inputs as a night does, into a scratch folder in place of a lake."""
+"""`compare`, `fit` and `backtest` read their inputs as a night does, but into a scratch folder."""
 
 from collections import Counter
 from collections.abc import Sequence
