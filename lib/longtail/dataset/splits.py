@@ -162,9 +162,8 @@ def sample_users(cluster: Cluster, ratings: Ratings, settings: Split, engine: En
     if ratings.count <= 1.2 * settings.max_ratings:
         return ratings
     blocks = engine.blocks_for(cluster, settings.max_ratings)
-    cuts = np.linspace(0, -(-ratings.user_count * settings.max_ratings // ratings.count), blocks + 1).astype(
-        int
-    )
+    user_count = -(-ratings.user_count * settings.max_ratings // ratings.count)
+    cuts = np.linspace(0, user_count, blocks + 1).astype(int)
     item_bounds = [ratings.item_bounds[len(ratings.blocks) * block // blocks] for block in range(blocks + 1)]
 
     def make(draft: Ratings) -> UserBlock:

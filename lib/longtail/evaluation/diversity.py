@@ -24,9 +24,8 @@ def diversities(cluster: Cluster, predictions: Sequence[Predictions]) -> list[fl
         return np.asarray(row_dots(raters, raters, rows.height, pairs[:, 0], pairs[:, 1]), float)
 
     counts = np.maximum(train.item_counts[items], 1).astype(float)
-    cosines = cluster.total("Measuring diversity", shared_raters, train.blocks) / np.sqrt(
-        counts[pairs].prod(axis=1)
-    )
+    shared = cluster.total("Measuring diversity", shared_raters, train.blocks)
+    cosines = shared / np.sqrt(counts[pairs].prod(axis=1))
     by_model = np.split(cosines[order.ravel()], np.cumsum([len(sample) for sample in samples])[:-1])
     return [float(1 - some.mean()) if len(some) else None for some in by_model]
 

@@ -154,9 +154,8 @@ def outcomes_up_to(lake: Lake, run: Run, count: int) -> list[NightOutcomes]:
     kept = {
         lake.run(file.name.removesuffix(".json")).order: file for file in (lake.root / "outcomes").children()
     }
-    files = [*(kept[order] for order in sorted(kept) if order < run.order), run.folder / OUTCOMES_FILE][
-        -count:
-    ]
+    earlier = [kept[order] for order in sorted(kept) if order < run.order]
+    files = [*earlier, run.folder / OUTCOMES_FILE][-count:]
     return list(filter(None, in_parallel(lambda file: read_stored(file, NightOutcomes), files)))
 
 

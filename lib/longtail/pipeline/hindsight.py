@@ -59,10 +59,8 @@ def look_back(
     cluster: Cluster, config: Config, sources: Sources, nights: int, last_day: date | None, folder: Location
 ) -> Hindsight:
     """Return the last days with events, up to `last_day`."""
-    everything, source = (
-        config.model_copy(update={"history": HistorySettings()}),
-        source_name(sources.ratings[0]),
-    )
+    everything = config.model_copy(update={"history": HistorySettings()})
+    source = source_name(sources.ratings[0])
     ratings, complaint = ratings_without_lake(cluster, everything, sources, folder)
     if complaint:
         _log.warning("%s", complaint)

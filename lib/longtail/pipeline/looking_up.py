@@ -171,10 +171,8 @@ class LiveLists:
         """Return the places of the wanted pairs under each rule."""
         serving, kind, ratings = self.serving, self.serving.lists[output.name], self.serving.ratings
         assert isinstance(kind, UserListKind)
-        pages, (blocks, places) = (
-            [kind.plain_page(serving, rule) for rule in self._plain_rules],
-            self._user_places,
-        )
+        pages = [kind.plain_page(serving, rule) for rule in self._plain_rules]
+        blocks, places = self._user_places
 
         def of_block(block: int) -> list[pa.Table]:
             users = ratings.users(block).take(np.unique(places[(blocks == block) & (places >= 0)]))
@@ -215,10 +213,8 @@ def _read_places(output: Output, wanted: np.ndarray, file: Location) -> pa.Table
 
 def _as_places(output: Output, rows: pa.Table) -> pa.Table:
     """Return the hash of each row's owner, that of its owner and entry together, its rank and its source."""
-    owners, sources = (
-        _owners(rows, output.key),
-        pa.repeat(UNKNOWN_USER.name if output.stands_in_for else ALL, len(rows)),
-    )
+    owners = _owners(rows, output.key)
+    sources = pa.repeat(UNKNOWN_USER.name if output.stands_in_for else ALL, len(rows))
     if "source" in rows.column_names and not output.stands_in_for:
         sources = rows["source"].cast(pa.string())
     pairs = combined(owners, column_hashes(rows[output.entry]))

@@ -27,11 +27,8 @@ def measure_outcomes(context: Context) -> NightOutcomes | None:
         return None
     if history_of(previous).digest == history_of(context.run).digest:
         return None
-    cluster, ratings, serving = (
-        context.cluster,
-        context.ratings,
-        Serving.of_finished(previous, context.cluster),
-    )
+    cluster, ratings = context.cluster, context.ratings
+    serving = Serving.of_finished(previous, cluster)
     since = newest_time(cluster, serving.ratings) if ratings.has_time else None
     period = between(since) if since is not None else partial(_is_changed, Earlier(previous, ratings))
     share = affordable_share(cluster, ratings, period)

@@ -50,10 +50,8 @@ def receive(night: Night, files: Sequence[InputFile], day: date, until: date | N
             raise InputError(f"{source}: has no usable ratings" + (f" up to {until}" if until else ""))
         if night.command.preview:
             for delivery in update.new:
-                delivery.new_rows, delivery.profile = (
-                    decided[delivery.number].new_rows,
-                    decided[delivery.number].profile,
-                )
+                audited = decided[delivery.number]
+                delivery.new_rows, delivery.profile = audited.new_rows, audited.profile
                 delivery.preview()
             if settled[0]:
                 ledger.feedback, ledger.feedback_settings, ledger.readings = settled
@@ -99,10 +97,8 @@ def _decide(
     audits = [audit for audit in audits if ledger[audit.deliveries[0]].state != "dropped"]
     chosen = _replacement(ledger, named) if replaces else ledger.in_state("accepted")
     if replaces and not due and (alert := _large_loss(night, ledger, chosen)):
-        return NightAudit(audits=tuple(audits), forced=is_forced, alerts=(*alerts, alert)), ledger.in_state(
-            "accepted"
-        )
-    if replaces:
+        alerts, chosen = (*alerts, alert), ledger.in_state("accepted")
+    elif replaces:
         ledger.replace_with({delivery.number for delivery in chosen}, day)
     return NightAudit(audits=tuple(audits), forced=is_forced, alerts=alerts), chosen
 
