@@ -67,9 +67,12 @@ class Split(SplitSettings):
         default = feedback.low + 0.75 * (feedback.high - feedback.low)
         return np.asarray(values >= np.float32(default if self.relevant_from is None else self.relevant_from))
 
+    def _targets(self, ratings: Ratings) -> list[int]:
+        return [number for number, name in enumerate(ratings.event_names) if name in self.target_events]
+
     def is_target(self, names: np.ndarray, ratings: Ratings) -> np.ndarray:
         """Return which events have a name that counts. All have, if the data holds none of the targets."""
-        targets = [number for number, name in enumerate(ratings.event_names) if name in self.target_events]
+        targets = self._targets(ratings)
         return np.isin(names, targets) if targets else np.ones(len(names), bool)
 
     def relevant(self, held: Rows, ratings: Ratings) -> Rows:
@@ -80,19 +83,17 @@ class Split(SplitSettings):
         held = self.relevant(train.layer(HELD).rows(block), train)
         if train.feedback.explicit:
             return held
-        targets = [number for number, name in enumerate(train.event_names) if name in self.target_events]
-        known = train.events(block) if targets else None
-        if targets:
-            events = train.events(block, HELD)
-            held = events.where(np.isin(events.names, targets)).added_up()[0]
+        if targets := self._targets(train):
+            held = _with_names(train.events(block, HELD), targets).added_up()[0]
         if self.repeats:
             return held
         # With a target such as a purchase, an item that was only viewed before is still a find.
-        before = known.where(np.isin(known.names, targets)).rows if known else train.users(block).rows
-        width = np.int64(train.item_count)
-        return held.where(
-            ~np.isin(held.owners() * width + held.indices, before.owners() * width + before.indices)
-        )
+        before = _with_names(train.events(block), targets).rows if targets else train.users(block).rows
+        return held.where(before.find(held.owners(), held.indices) < 0)
+
+
+def _with_names(events: Events, names: list[int]) -> Events:
+    return events.where(np.isin(events.names, names))
 
 
 def settle_method(cluster: Cluster, ratings: Ratings, settings: Split, seed: int) -> Split:
@@ -161,9 +162,8 @@ def sample_users(cluster: Cluster, ratings: Ratings, settings: Split, engine: En
     if ratings.count <= 1.2 * settings.max_ratings:
         return ratings
     blocks = engine.blocks_for(cluster, settings.max_ratings)
-    cuts = np.linspace(0, -(-ratings.user_count * settings.max_ratings // ratings.count), blocks + 1).astype(
-        int
-    )
+    user_count = -(-ratings.user_count * settings.max_ratings // ratings.count)
+    cuts = np.linspace(0, user_count, blocks + 1).astype(int)
     item_bounds = [ratings.item_bounds[len(ratings.blocks) * block // blocks] for block in range(blocks + 1)]
 
     def make(draft: Ratings) -> UserBlock:
@@ -235,7 +235,7 @@ def _after_recent_midnight(cluster: Cluster, ratings: Ratings, share: float, see
         starts = users.rows.indptr[:-1][users.rows.lengths > 0]
         return np.sort(np.maximum.reduceat(users.times, starts))[-_NEXT_DAY_USERS:]
 
-    inner = Cluster() if ratings.small else cluster
+    inner = ratings.light_cluster(cluster)
     visits = np.sort(np.concatenate(inner.map("Finding the last visits", latest_visits, ratings.blocks)))
     within_share = _after_one_moment(inner, ratings, share, seed)
     if len(visits) < _NEXT_DAY_USERS:

@@ -27,11 +27,8 @@ def measure_outcomes(context: Context) -> NightOutcomes | None:
         return None
     if history_of(previous).digest == history_of(context.run).digest:
         return None
-    cluster, ratings, serving = (
-        context.cluster,
-        context.ratings,
-        Serving.of_finished(previous, context.cluster),
-    )
+    cluster, ratings = context.cluster, context.ratings
+    serving = Serving.of_finished(previous, cluster)
     since = newest_time(cluster, serving.ratings) if ratings.has_time else None
     period = between(since) if since is not None else partial(_is_changed, Earlier(previous, ratings))
     share = affordable_share(cluster, ratings, period)
@@ -60,8 +57,8 @@ def measure_outcomes(context: Context) -> NightOutcomes | None:
 
 def _is_changed(earlier: Earlier, block: int, events: Events) -> np.ndarray:
     """Without times, the events of a pair are new if its total has changed."""
-    changed, width = earlier.responses(earlier.tonight.users(block)), np.int64(earlier.tonight.item_count)
-    return np.isin(events.rows.owners() * width + events.items, changed.owners() * width + changed.indices)
+    changed = earlier.responses(earlier.tonight.users(block))
+    return changed.find(events.rows.owners(), events.items) >= 0
 
 
 def _experiment(

@@ -15,7 +15,7 @@ from longtail.pipeline.context import Command, Context, Night, deliveries_of
 from longtail.pipeline.deliveries import accept_held, admit, hold
 from longtail.pipeline.going_live import commit
 from longtail.pipeline.ratings_table import write_ratings
-from longtail.pipeline.steps.publish import Stores, opened_stores, send
+from longtail.pipeline.sending import Stores, opened_stores, send
 from longtail.pipeline.todays_rules import apply_todays_rules
 from longtail.pipeline.writing import leased
 
@@ -91,7 +91,7 @@ def _runs(lake: Lake, command: Command) -> tuple[Run, Run]:
 
 
 def _on_passed_run(night: Night, run: Run) -> Context:
-    """Return the context of a run under its own settings."""
+    """Return the context of a run that is to go live, which only one that passed the gate may."""
     if not run.accepted:
         finish = f"`longtail publish --run {run.name}`"
         raise InputError(f"run {run.name} never passed the gate; {finish} finishes it and checks it")
