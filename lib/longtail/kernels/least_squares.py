@@ -6,7 +6,7 @@ import numpy as np
 
 from longtail.kernels.compiled import helper, kernel
 from longtail.kernels.sparse import Rows
-from longtail.kernels.vectors import Lanes, add_scaled, dot, load, prefetch, store, zero
+from longtail.kernels.vectors import Lanes, add_scaled, dot, leading_dot, load, prefetch, store, zero
 
 _AHEAD = 8
 _CONVERGED = 1e-12
@@ -101,10 +101,6 @@ def pair_dots(
     """Return the dot product of each pair of rows, or 0 where the right one is -1."""
     out = np.zeros(len(left_rows), np.float32)
     for pair in range(len(out)):
-        if right_rows[pair] < 0:
-            continue
-        one, other, total = left[left_rows[pair]], right[right_rows[pair]], np.float32(0)
-        for column in range(len(one)):
-            total += one[column] * other[column]
-        out[pair] = total
+        if right_rows[pair] >= 0:
+            out[pair] = leading_dot(left, left_rows[pair], right, right_rows[pair], left.shape[1])
     return out

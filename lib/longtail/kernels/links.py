@@ -4,7 +4,7 @@ import numpy as np
 
 from longtail.kernels.compiled import kernel
 from longtail.kernels.sparse import Rows
-from longtail.kernels.vectors import leading_dot
+from longtail.kernels.vectors import leading_dot, prefetch_coming_row
 
 _CONVERGED = 1e-12
 
@@ -63,6 +63,7 @@ def regress_on_neighbors(gram: Rows, diagonal: np.ndarray, first: int, stop: int
                 system[row, column] = 0
         for row in range(size):
             neighbor = indices[start + row]
+            prefetch_coming_row(gram, indices, start + row)
             for link in range(np.uint64(indptr[neighbor]), np.uint64(indptr[neighbor + 1])):
                 column = place_of[np.uint32(indices[link])]
                 system[row, column] = system[column, row] = values[link]

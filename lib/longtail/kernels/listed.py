@@ -4,7 +4,7 @@ import numpy as np
 
 from longtail.kernels.compiled import kernel
 from longtail.kernels.sparse import Rows
-from longtail.kernels.vectors import Lanes, dot, load
+from longtail.kernels.vectors import Lanes, dot, load, prefetch_coming_row
 
 
 @kernel
@@ -27,6 +27,7 @@ def link_terms(
             source, strength = history.indices[entry], history.values[entry]
             if strength == 0:
                 continue
+            prefetch_coming_row(weights, history.indices, entry)
             # Without a branch: whether a link is listed cannot be predicted.
             count = np.uint64(0)
             for link in range(np.uint64(weights.indptr[source]), np.uint64(weights.indptr[source + 1])):

@@ -8,7 +8,7 @@ from longtail.kernels.best import decode, key_of, score_of
 from longtail.kernels.compiled import helper, kernel
 from longtail.kernels.selection import bring_forward, pack_in_order
 from longtail.kernels.sparse import Rows, pointers
-from longtail.kernels.vectors import LANE, add_pair, prefetch
+from longtail.kernels.vectors import LANE, add_pair, load, lowest_bit, prefetch_coming_row, reaching
 
 Measure = Literal["centered", "pearson", "cosine", "jaccard", "msd"]
 _PRODUCT, _JACCARD, _MSD, _PEARSON = range(4)
@@ -22,7 +22,10 @@ FORMULAS = {
 }
 # Below this, a similarity is the rounding error of an exact zero.
 _NOISE = 1e-6
-_AHEAD, _LINES = 4, 4
+# Looking at this many tallies in a row costs as much as noting one that was touched.
+_TALLIES_PER_NOTE = 8
+# This many tallies are held against a floor at once, which then rises.
+_STRETCH = 1024
 
 
 class Nearest(NamedTuple):
@@ -69,6 +72,36 @@ def _correlation(count: float, moments: np.ndarray) -> float:
     return float((count * products - mine * theirs) / np.sqrt(my_spread * their_spread))
 
 
+@helper
+def _note_contenders(
+    tallies: np.ndarray,
+    scales: np.ndarray,
+    own_scale: float,
+    shrinkage: float,
+    floor: float,
+    first: int,
+    margins: np.ndarray,
+    noted: np.ndarray,
+) -> int:
+    """Note the rows of a stretch whose shrunk sum may beat the floor, and return how many those are.
+
+    Nearly all fall short, so they are tested many to an instruction.
+    """
+    bar, own, prior = np.float32(floor - _NOISE * abs(floor)), np.float32(own_scale), np.float32(shrinkage)
+    for place in range(np.uint64(_STRETCH)):
+        other = np.uint64(first) + place
+        scale = max(own, scales[other])
+        shared, total = scale * tallies[other + other], scale * tallies[other + other + np.uint64(1)]
+        margins[place] = tallies[other + other] if total * shared > bar * (shared + prior) else np.float32(0)
+    count = 0
+    for chunk in range(_STRETCH // LANE):
+        contenders = reaching(load(margins, chunk, (0,)), np.float32(1))
+        while contenders:
+            noted[count] = first + chunk * LANE + lowest_bit(contenders)
+            contenders, count = contenders & (contenders - 1), count + 1
+    return count
+
+
 @kernel(writes=("nearest",))
 def offer_neighbors(
     rows: Rows,
@@ -93,11 +126,13 @@ def offer_neighbors(
     that both hold, so its sum and its support are scaled up by the larger of the two scales.
     """
     width = len(other_lengths)
-    tallies = np.zeros((width, 2), np.float32)  # shared columns, and the measure's sum
+    padded = -(-width // _STRETCH) * _STRETCH
+    tallies = np.zeros((padded, 2), np.float32)  # shared columns, and the measure's sum
+    scales, margins, cells = np.ones(padded, np.float32), np.empty(_STRETCH, np.float32), tallies.reshape(-1)
+    scales[:width] = other_scales
     moments = np.zeros((width if formula == _PEARSON else 0, 5))
     touched = np.empty(width + 1, np.int32)
     indptr, indices, values = others
-    last = len(rows.indices) - 1
     most = width
     for size in nearest.sizes:
         most = max(most, width + size)
@@ -109,14 +144,9 @@ def offer_neighbors(
         for entry in range(rows.indptr[row], rows.indptr[row + 1]):
             mine, column = rows.values[entry], rows.indices[entry]
             start, stop = np.uint64(indptr[column]), np.uint64(indptr[column + 1])
-            # Each column starts somewhere new in memory, so the coming ones are fetched early.
-            prefetch(indptr, rows.indices[min(entry + 4 * _AHEAD, last)] // LANE, (0,))
-            coming = indptr[rows.indices[min(entry + _AHEAD, last)]] // LANE
-            for line in range(coming, coming + _LINES):
-                prefetch(indices, line, (0,))
-                prefetch(values, line, (0,))
+            prefetch_coming_row(others, rows.indices, entry)
             # A light row notes what it touches. Once that costs more than looking at all, it stops.
-            work += indptr[column + 1] - indptr[column]
+            work += _TALLIES_PER_NOTE * (indptr[column + 1] - indptr[column])
             if work < width:
                 for link in range(start, stop):
                     touched[count] = indices[link]
@@ -138,34 +168,34 @@ def offer_neighbors(
         floor, size, kept = nearest.floors[row], nearest.sizes[row], nearest.starts[row]
         for place in range(size):
             keys[place], supports[place] = nearest.keys[kept + place], nearest.supports[kept + place]
-        for position in range(count if work < width else width):
-            found = touched[position] if work < width else position
-            met, scale = np.float64(tallies[found, 0]), max(own_scale, other_scales[found])
-            shared, similarity = scale * met, scale * np.float64(tallies[found, 1])
-            tallies[found, 0] = tallies[found, 1] = 0
-            # Nearly all fall short of the floor. One test for that is predictable; the several below are not.
-            if formula == _PRODUCT and similarity * shared <= floor * (shared + shrinkage):
-                continue
-            if shared == 0:
-                continue
-            shared = min(shared, other_lengths[found])
-            if formula == _JACCARD:
-                similarity = shared / (length + other_lengths[found] - shared)
-            elif formula == _MSD:
-                similarity = 1 / (1 + similarity / (scale * met))
-            elif formula == _PEARSON:
-                similarity = _correlation(met, moments[found])
-                for place in range(5):
-                    moments[found, place] = 0
-            label = first_other + found
-            if met >= min_support and abs(similarity) > _NOISE and label != first_row + row:
-                similarity = min(similarity, ceiling) * shared / (shared + shrinkage)
-                if similarity > floor and allowed[found]:
-                    keys[size], supports[size] = key_of(similarity, label), np.int32(shared + 0.5)
-                    size += 1
-                    if size >= 2 * room:
-                        bring_forward(keys, supports, size, room)
-                        size, floor = room, max(above, score_of(keys[room - 1]) - _NOISE)
+        for first in range(0, 1 if work < width else width, _STRETCH):
+            if work >= width:
+                bar = floor if formula == _PRODUCT else -np.inf
+                count = _note_contenders(cells, scales, own_scale, shrinkage, bar, first, margins, touched)
+            for found in touched[:count]:
+                met, scale = np.float64(tallies[found, 0]), max(own_scale, other_scales[found])
+                shared, similarity = scale * met, scale * np.float64(tallies[found, 1])
+                tallies[found, 0] = tallies[found, 1] = 0
+                shared = min(shared, other_lengths[found])
+                if formula == _JACCARD:
+                    similarity = shared / (length + other_lengths[found] - shared)
+                elif formula == _MSD:
+                    similarity = 1 / (1 + similarity / (scale * met))
+                elif formula == _PEARSON:
+                    similarity = _correlation(met, moments[found])
+                    for place in range(5):
+                        moments[found, place] = 0
+                label = first_other + found
+                if met >= min_support and abs(similarity) > _NOISE and label != first_row + row:
+                    similarity = min(similarity, ceiling) * shared / (shared + shrinkage)
+                    if similarity > floor and allowed[found]:
+                        keys[size], supports[size] = key_of(similarity, label), np.int32(shared + 0.5)
+                        size += 1
+                        if size >= 2 * room:
+                            bring_forward(keys, supports, size, room)
+                            size, floor = room, max(above, score_of(keys[room - 1]) - _NOISE)
+        if work >= width:
+            cells[:] = 0
         if size > room:
             bring_forward(keys, supports, size, room)
             size, floor = room, max(above, score_of(keys[room - 1]) - _NOISE)

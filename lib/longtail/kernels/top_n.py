@@ -14,7 +14,7 @@ from longtail.kernels.best import (
 from longtail.kernels.compiled import helper, kernel
 from longtail.kernels.selection import bring_forward
 from longtail.kernels.sparse import Rows
-from longtail.kernels.vectors import LANE, add_scaled, load, lowest_bit, reaching
+from longtail.kernels.vectors import LANE, add_scaled, load, lowest_bit, prefetch_coming_row, reaching
 
 # One tile of scores stays in the second-level cache between the product and the scan.
 TILE_USERS, TILE_ITEMS = 256, 512
@@ -137,6 +137,7 @@ def _scan_sums(history: Rows, weights: Rows, allowed: np.ndarray, banned: Rows, 
             source, strength = history.indices[entry], history.values[entry]
             if strength == 0:
                 continue
+            prefetch_coming_row(weights, history.indices, entry)
             start, stop = np.uint64(weights.indptr[source]), np.uint64(weights.indptr[source + 1])
             # A light user notes what they touch. Once that costs more than looking at all, they stop.
             work += _SUMS_PER_NOTE * (weights.indptr[source + 1] - weights.indptr[source])

@@ -17,10 +17,13 @@ from numba.core import cgutils
 from numba.extending import models, register_model
 
 from longtail.kernels.compiled import helper
+from longtail.kernels.sparse import Rows
 
 LANE = 16
 """A cache line holds this many floats. Tables are padded with zeros to a multiple of it."""
 
+# Past the first lines of a sparse row, the processor reads ahead by itself.
+_ROWS_AHEAD, _LINES_AHEAD = 3, 10
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _PART = ir.VectorType(_FLOAT, LANE)
 _FAST = ("reassoc", "contract", "nsz")
@@ -135,6 +138,18 @@ def prefetch(typing: Any, table: Any, row: Any, lanes: Any) -> Any:
             _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, _INT(0), _INT(3), _INT(1), fast=False)
 
     return types.none(table, types.intp, lanes), generate
+
+
+@helper
+def prefetch_coming_row(rows: Rows, visited: np.ndarray, place: int) -> None:
+    """Start fetching a row that comes soon after `visited[place]`, as each lies somewhere new in memory."""
+    last = len(visited) - 1
+    prefetch(rows.indptr, visited[min(place + 4 * _ROWS_AHEAD, last)] // LANE, (0,))
+    coming = visited[min(place + _ROWS_AHEAD, last)]
+    first, stop = rows.indptr[coming] // LANE, rows.indptr[coming + 1] // LANE + 1
+    for line in range(first, min(stop, first + _LINES_AHEAD)):
+        prefetch(rows.indices, line, (0,))
+        prefetch(rows.values, line, (0,))
 
 
 @intrinsic
