@@ -35,3 +35,8 @@ def test_a_pointer_that_is_no_json_object_gives_way_to_its_copy(tmp_path, conten
     lake.commit(run := lake.run("2024-01-01"))
     (tmp_path / "current.json").write_text(content)
     assert lake.pointed_at() == run
+
+
+def test_a_folder_that_only_looks_like_a_date_is_no_run(tmp_path):
+    (tmp_path / "runs/2024-13-45").mkdir(parents=True)
+    assert Lake.at(str(tmp_path)).new_run(date(2024, 1, 1)).name == "2024-01-01"

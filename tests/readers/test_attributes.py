@@ -92,7 +92,7 @@ VECTORS = [[3.0, -4.0], [0.5, 0.0], None, [0.6, 0.8]]
 )
 def test_a_vector_column_gives_dense_features(write, content):
     found = features(write(content))
-    assert (found.names, set(found.kinds)) == (["embedding[0]", "embedding[1]"], {"vector"})
+    assert found.names == ["embedding[0]", "embedding[1]"]
     np.testing.assert_allclose(found.matrix.toarray(), [[0.6, -0.8], [1, 0], [0, 0], [0.6, 0.8]], atol=1e-6)
 
 

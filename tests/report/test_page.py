@@ -69,3 +69,8 @@ def test_the_gates_decisions_and_trend_before_and_after_users_are_erased(tmp_pat
     assert "No user is left" in report_of(forced)
     assert trend_of(first) == [("2025-03-01", "passed")]
     assert trend_of(forced) == [("2025-03-04", "forced"), ("2025-03-03", "passed"), ("2025-03-01", "passed")]
+
+
+def test_an_item_that_the_run_does_not_know_is_shown_by_its_id(tmp_path):
+    """A list that kept its last good rows may hold one."""
+    assert Lookup(run_on(tmp_path, pairs("aabbc", "xyyzx"), ONLY_POPULAR)).title("gone") == "gone"

@@ -3,8 +3,9 @@ from datetime import UTC, date, datetime
 
 import pytest
 
+from longtail.lake.records import write_stored
 from longtail.lake.results import RunRequest
-from longtail.lake.runs import Lake, write_stored
+from longtail.lake.runs import Lake
 from longtail.scheduling.waiting import awaited
 
 DAY = date(2024, 3, 2)

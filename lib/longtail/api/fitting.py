@@ -18,8 +18,9 @@ from longtail.dataset.ratings import Ratings
 from longtail.dataset.splits import Split, settle_nightly_method
 from longtail.errors import InputError
 from longtail.lake.location import Location
+from longtail.lake.records import FORMAT, read_record
 from longtail.lake.results import IngestResult
-from longtail.lake.runs import FORMAT, Lake, read_record
+from longtail.lake.runs import Lake
 from longtail.models.base import fit_models
 from longtail.models.content.lookalike import Lookalike
 from longtail.outputs.settings import RulesSettings

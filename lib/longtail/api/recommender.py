@@ -28,7 +28,8 @@ from longtail.dataset.users import Users
 from longtail.errors import InputError
 from longtail.kernels.sparse import union
 from longtail.lake.location import Location
-from longtail.lake.runs import FORMAT, Run
+from longtail.lake.records import FORMAT
+from longtail.lake.runs import Run
 from longtail.models.base import Facts
 from longtail.models.content.profile import ContentProfile
 from longtail.outputs.audiences import MAX_AUDIENCE_ITEMS, Audiences

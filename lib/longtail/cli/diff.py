@@ -92,7 +92,7 @@ def _print_sizes(difference: Difference) -> None:
 
 
 def _titles(*runs: Run) -> Callable[[str], str]:
-    tables = [(run.folder / "titles.parquet").read_table().to_pydict() for run in runs]
+    tables = [run.titles.read_table().to_pydict() for run in runs]
     titles = {
         item: title for table in tables for item, title in zip(table["item_id"], table["title"], strict=True)
     }

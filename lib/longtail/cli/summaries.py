@@ -3,8 +3,9 @@
 import sys
 
 from longtail.cli.text import print_table, printable
+from longtail.lake.records import Record
 from longtail.lake.results import EvaluateResult, IngestResult
-from longtail.lake.runs import Record, Run
+from longtail.lake.runs import Run
 from longtail.outputs.lookup import Lookup, Row
 from longtail.outputs.output import BUILT_IN, RECOMMENDATIONS, Output, outputs_of
 

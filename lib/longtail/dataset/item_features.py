@@ -49,8 +49,6 @@ class ItemFeatures:
     """The float32 matrix has a row for each row of the file, and a column for each name."""
     names: list[str]
     """A name is `COLUMN`, `COLUMN=label`, `COLUMN:word` or `COLUMN[position]`."""
-    kinds: list[str]
-    """A kind is `boolean`, `numeric`, `text` or `vector`."""
 
 
 def item_features(catalog: pa.Table, settings: ItemsSettings, without: Sequence[str] = ()) -> ItemFeatures:
@@ -95,9 +93,7 @@ def _side_by_side(groups: list[ItemFeatures], height: int) -> ItemFeatures:
     matrix = sparse.hstack(blocks, format="csr", dtype=np.float32)
     matrix.eliminate_zeros()
     matrix.sort_indices()
-    return ItemFeatures(
-        matrix, [n for group in groups for n in group.names], [k for group in groups for k in group.kinds]
-    )
+    return ItemFeatures(matrix, [n for group in groups for n in group.names])
 
 
 def _find(table: pa.Table, name: str, setting: str, settings: AttributesSettings) -> str:
@@ -140,13 +136,8 @@ def _kind(name: str, column: pa.Array, wanted: bool) -> str | None:
 
 
 def _boolean(table: pa.Table, name: str, settings: AttributesSettings) -> ItemFeatures:
-    return ItemFeatures(
-        sparse.csr_matrix(
-            column_flags(table[name], partial(cell_at, table, name))[:, None], dtype=np.float32
-        ),
-        [name],
-        ["boolean"],
-    )
+    flags = column_flags(table[name], partial(cell_at, table, name))
+    return ItemFeatures(sparse.csr_matrix(flags[:, None], dtype=np.float32), [name])
 
 
 def _warn_of_unreadable(table: pa.Table, name: str, known: np.ndarray, what: str) -> None:
@@ -163,9 +154,7 @@ def _vectors(table: pa.Table, name: str, settings: AttributesSettings) -> ItemFe
     vectors[~known] = 0
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     labels = [f"{name}[{position}]" for position in range(vectors.shape[1])]
-    return ItemFeatures(
-        sparse.csr_matrix(vectors / np.where(lengths, lengths, 1)), labels, ["vector"] * len(labels)
-    )
+    return ItemFeatures(sparse.csr_matrix(vectors / np.where(lengths, lengths, 1)), labels)
 
 
 def _numeric(table: pa.Table, name: str, settings: AttributesSettings) -> ItemFeatures:
@@ -183,7 +172,7 @@ def _numeric(table: pa.Table, name: str, settings: AttributesSettings) -> ItemFe
         seen = np.clip(seen, *np.quantile(seen, [0.005, 0.995], method="nearest"))
         seen = np.clip((seen - seen.mean()) / (3 * seen.std()), -1, 1) if np.ptp(seen) else 0 * seen
     scaled[known] = seen
-    return ItemFeatures(sparse.csr_matrix(scaled[:, None]), [name], ["numeric"])
+    return ItemFeatures(sparse.csr_matrix(scaled[:, None]), [name])
 
 
 def _counts(
@@ -206,7 +195,7 @@ def _counts(
 
 def _lists(table: pa.Table, name: str, settings: AttributesSettings) -> ItemFeatures:
     counts, labels = _counts(column_labels(table[name]), 1.0, settings)
-    return ItemFeatures(counts.sign(), [f"{name}={label}" for label in labels], ["boolean"] * len(labels))
+    return ItemFeatures(counts.sign(), [f"{name}={label}" for label in labels])
 
 
 def _text(table: pa.Table, name: str, settings: AttributesSettings) -> ItemFeatures:
@@ -218,7 +207,7 @@ def _text(table: pa.Table, name: str, settings: AttributesSettings) -> ItemFeatu
     weights.data = (1 + np.log(weights.data)) * np.log1p(len(text) / items[weights.indices])
     lengths = np.sqrt(np.asarray(weights.power(2).sum(axis=1))).ravel()
     weights.data /= np.repeat(lengths, np.diff(weights.indptr))
-    return ItemFeatures(weights, [f"{name}:{word}" for word in words], ["text"] * len(words))
+    return ItemFeatures(weights, [f"{name}:{word}" for word in words])
 
 
 def _title(catalog: pa.Table, settings: AttributesSettings) -> list[ItemFeatures]:

@@ -10,8 +10,9 @@ from pydantic import Field
 
 from longtail.evaluation.estimates import Interval, pooled
 from longtail.lake.parallel import in_parallel
+from longtail.lake.records import read_stored
 from longtail.lake.results import Estimate, Stored
-from longtail.lake.runs import Lake, Run, read_stored
+from longtail.lake.runs import Lake, Run
 
 OUTCOMES_FILE = "outcomes.json"
 ALL = "all"

@@ -9,16 +9,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from longtail.errors import InputError
 from longtail.lake.arrays import read_arrays, write_arrays
 from longtail.lake.inventory import INVENTORY_FILE, Inventory
 from longtail.lake.location import DamagedFileError, Location
 from longtail.lake.parallel import in_parallel
+from longtail.lake.records import FORMAT, Kind, Record, read_stored, write_stored
 from longtail.lake.results import (
     Alert,
     Erased,
@@ -32,8 +33,6 @@ from longtail.lake.results import (
     StepResult,
 )
 
-FORMAT = 3
-
 _RUN_NAME = re.compile(r"\d{4}-\d\d-\d\d(?:\.\d+)?")
 _OWN_FOLDERS = ("history", "last_good", "outcomes", "ratings", "runs", "stores", "tuning")
 _POINTERS = ("current.json", "current.copy.json")
@@ -43,34 +42,13 @@ _FORGOTTEN = ("forgotten.arrow", "forgotten.copy.arrow")
 _COPIED: dict[str, type[BaseModel]] = {"manifest.json": Manifest, "request.json": RunRequest}
 """A finished run's inventory has a copy of these."""
 
-Record = dict[str, Any]
-Kind = TypeVar("Kind", bound=BaseModel)
 Result = TypeVar("Result", bound=StepResult)
 
 
-def read_record(location: Location) -> Record | None:
-    try:
-        record = location.read_json()
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    if not isinstance(record, dict):
-        raise DamagedFileError(f"{location}: is not a JSON object; restore it from a backup")
-    return record
-
-
-def read_stored(location: Location, kind: type[Kind]) -> Kind | None:
-    """Return the content of a JSON file, or None if it is missing or was damaged."""
-    with suppress(DamagedFileError, ValidationError):
-        if (record := read_record(location)) is not None:
-            # The fields of a later format may differ, and must not be taken for damage.
-            if record.get("format", FORMAT) > FORMAT:
-                raise InputError(f"{location} has format {record['format']}, which needs a newer longtail")
-            return kind.model_validate(record)
-    return None
-
-
-def write_stored(location: Location, content: BaseModel) -> None:
-    location.write_json(content.model_dump(mode="json", by_alias=True))
+def _is_run_name(name: str) -> bool:
+    with suppress(ValueError):
+        return bool(_RUN_NAME.fullmatch(name) and date.fromisoformat(name[:10]))
+    return False
 
 
 def latest_date() -> date:
@@ -99,6 +77,10 @@ class Run:
     @property
     def state(self) -> Location:
         return self.folder / "state"
+
+    @property
+    def titles(self) -> Location:
+        return self.folder / "titles.parquet"
 
     @property
     def work(self) -> Location:
@@ -306,7 +288,7 @@ class Lake:
 
     def run_folders(self) -> list[Run]:
         """Return all that looks like a run, oldest date first."""
-        runs = [Run(folder) for folder in (self.root / "runs").children() if _RUN_NAME.fullmatch(folder.name)]
+        runs = [Run(folder) for folder in (self.root / "runs").children() if _is_run_name(folder.name)]
         return sorted(runs, key=lambda run: run.order)
 
     def requests(self) -> dict[Run, RunRequest]:

@@ -53,11 +53,7 @@ def measure_unlisted(
         return 0, 0
     since = newest_time(cluster, ratings) - RECENT_DAYS * DAY if ratings.has_time else None
     task = partial(_recent_votes, ratings, since)
-    votes = (
-        (Cluster() if ratings.small else cluster)
-        .total("Counting unlisted items", task, ratings.blocks)
-        .counts()
-    )
+    votes = ratings.light_cluster(cluster).total("Counting unlisted items", task, ratings.blocks).counts()
     unlisted = np.where(is_listed, 0, votes)
     count, share = int(np.count_nonzero(unlisted)), float(unlisted.sum() / max(votes.sum(), 1))
     if count:

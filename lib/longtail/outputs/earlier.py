@@ -36,7 +36,7 @@ class Earlier:
 
     @cached_property
     def ratings(self) -> Ratings:
-        return Ratings.open(self.run.state, self.run.work)
+        return Ratings.of(self.run)
 
     @cached_property
     def _item_numbers(self) -> np.ndarray:
@@ -63,7 +63,7 @@ class Earlier:
         texts = ["user_id", "item_id"]
 
         def listed(block: int) -> Rows:
-            files, keys = output.files_of_block(self.run, block), self.ratings.keys("user", block)
+            files, keys = output.files_of_blocks(self.run, [block]), self.ratings.keys("user", block)
             table = pa.concat_tables([file.read_table(texts, texts) for file in files])
             if not len(table):
                 return Rows.empty(len(keys))

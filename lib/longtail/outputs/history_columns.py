@@ -43,7 +43,7 @@ class HistoryColumns:
 
     @property
     def _tasks(self) -> Cluster:
-        return Cluster() if self.ratings.small else self.cluster
+        return self.ratings.light_cluster(self.cluster)
 
     @cached_property
     def _of_items(self) -> dict[str, pa.Array]:

@@ -43,7 +43,7 @@ class Lookup:
 
     @cached_property
     def ratings(self) -> Ratings:
-        return Ratings.open(self.run.state, self.run.work)
+        return Ratings.of(self.run)
 
     def model(self, name: str) -> Model:
         model = Plan.of(self.run.request.config, self.run.result(IngestResult).split).model(
@@ -70,7 +70,9 @@ class Lookup:
         return str(self.ratings.items["ids"][number].as_py())
 
     def title(self, item_id: str) -> str:
-        return str(self.ratings.items["titles"][self.item_number(item_id)].as_py())
+        """A list that kept its last good rows may hold an item that the run does not know."""
+        number = self.item_number(item_id)
+        return str(self.ratings.items["titles"][number].as_py()) if number >= 0 else item_id
 
     def matching_items(self, text: str) -> list[int]:
         """Return the item with this id, or those with this title, or those with all its words."""
@@ -136,7 +138,7 @@ class Lookup:
         return self._lists_of(user_ids, output, block, hash_ids)
 
     def _lists_of(self, owners: pa.Array, output: Output, block: int, sort_keys: _SortKeys) -> pa.Table:
-        files = output.files_of_block(self.run, block)
+        files = output.files_of_blocks(self.run, [block])
         tables = [_rows_of(file, output.key[0], owners, sort_keys) for file in files]
         return pa.concat_tables(tables) if tables else output.schema.empty_table()
 

@@ -86,7 +86,7 @@ def stored_conditions(run: Run) -> dict[Output, Scope]:
     lists = [open_list(name, parse_settings(table)) for name, table in tables.items() if table.get("where")]
     if not lists:
         return {}
-    ratings = Ratings.open(run.state, run.work)
+    ratings = Ratings.of(run)
     scopes = {output: Scope(ratings, named.name) for named in lists for output in named.outputs}
     return {output: scope for output, scope in scopes.items() if not (scope.folder / _FAILURE).exists()}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -9,8 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from longtail.lake.location import Location
+from longtail.lake.records import write_stored
 from longtail.lake.results import RecommendResult
-from longtail.lake.runs import Run, write_stored
+from longtail.lake.runs import Run
 from longtail.outputs.kinds.registry import open_list, parse_settings
 from longtail.outputs.settings import UNKNOWN_SUFFIX
 
@@ -65,13 +67,13 @@ class Output:
     def files(self, run: Run) -> list[Location]:
         return self.folder(run).children()
 
-    def files_of_block(self, run: Run, block: int) -> list[Location]:
-        """Return the files of a finished run that may hold the lists of one block's users or items.
+    def files_of_blocks(self, run: Run, blocks: Iterable[int]) -> list[Location]:
+        """Return the files of a finished run that may hold the lists of these blocks' users or items.
 
         A list that failed has the rows of an earlier run, whose blocks may be cut in other places.
         """
         has_failed = self.name in run.result(RecommendResult).failed_lists
-        return self.files(run) if has_failed else [self.file(run, block)]
+        return self.files(run) if has_failed else [self.file(run, block) for block in blocks]
 
     def count_rows(self, run: Run) -> int:
         """Count the rows that the files hold now, from their footers."""

@@ -17,8 +17,9 @@ from longtail.config import Config, stored_config
 from longtail.dataset.ratings import Ratings
 from longtail.dataset.splits import Split
 from longtail.history.version import HistoryVersion
+from longtail.lake.records import read_stored
 from longtail.lake.results import IngestResult, Part, StepResult
-from longtail.lake.runs import Lake, Run, read_stored
+from longtail.lake.runs import Lake, Run
 from longtail.models.base import Plan
 
 HISTORY_FILE = "history.json"

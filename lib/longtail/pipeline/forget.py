@@ -19,8 +19,9 @@ from longtail.history.forgotten import is_forgotten
 from longtail.history.ledger import Ledger
 from longtail.kernels.hashing import hash_ids
 from longtail.lake.location import Location
+from longtail.lake.records import FORMAT, read_record, write_stored
 from longtail.lake.results import Erased, Manifest, TrainResult
-from longtail.lake.runs import FORMAT, Lake, Run, read_record, write_stored
+from longtail.lake.runs import Lake, Run
 from longtail.outputs.lookup import Lookup
 from longtail.outputs.output import count_again, outputs_of
 from longtail.outputs.refilter import without_rows

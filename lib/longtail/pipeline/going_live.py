@@ -3,7 +3,7 @@
 import logging
 
 from longtail.evaluation.outcomes import keep_outcomes
-from longtail.lake.runs import write_stored
+from longtail.lake.records import write_stored
 from longtail.outputs.catalogue import remember_listed
 from longtail.pipeline.context import Context
 

@@ -147,11 +147,8 @@ class LiveLists:
     def _files(self, output: Output) -> list[Location]:
         """Of lists by user, only the files with the sampled users are needed."""
         run = self.serving.run
-        if output.key != ("user_id",):
-            return output.files(run)
-        return list(
-            dict.fromkeys(f for block in self._user_blocks for f in output.files_of_block(run, block))
-        )
+        is_by_user = output.key == ("user_id",)
+        return output.files_of_blocks(run, self._user_blocks) if is_by_user else output.files(run)
 
     @cached_property
     def _plain_rules(self) -> list[PlainRule]:

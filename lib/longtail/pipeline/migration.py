@@ -8,8 +8,9 @@ from longtail.dataset.ratings import Ratings
 from longtail.history.format1 import Conversion, Listing
 from longtail.history.ledger import Cause, Delivery, Ledger
 from longtail.history.version import HistorySettings, HistoryVersion
+from longtail.lake.records import FORMAT, write_stored
 from longtail.lake.results import IngestResult
-from longtail.lake.runs import FORMAT, Lake, Run, write_stored
+from longtail.lake.runs import Lake, Run
 from longtail.outputs.catalogue import remember_listed
 from longtail.outputs.output import count_again
 from longtail.pipeline.context import HISTORY_FILE

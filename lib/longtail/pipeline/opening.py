@@ -6,8 +6,9 @@ from datetime import UTC, date, datetime
 
 from longtail.history.version import HistoryVersion
 from longtail.lake.inventory import INVENTORY_FILE
+from longtail.lake.records import read_stored, write_stored
 from longtail.lake.results import NightAudit, RunRequest
-from longtail.lake.runs import Run, read_stored, write_stored
+from longtail.lake.runs import Run
 from longtail.pipeline.context import HISTORY_FILE, Night
 from longtail.pipeline.inputs import Inputs
 from longtail.pipeline.receiving import Received

@@ -17,8 +17,9 @@ from longtail.dataset.user_rows import knows_all
 from longtail.evaluation.outcomes import have_fallen, outcomes_up_to
 from longtail.history.ledger import Ledger
 from longtail.history.version import HistoryVersion
+from longtail.lake.records import FORMAT
 from longtail.lake.results import EvaluateResult, Identities, Part, Reuse
-from longtail.lake.runs import FORMAT, Run
+from longtail.lake.runs import Run
 from longtail.outputs.named import named_lists
 from longtail.outputs.output import RECOMMENDATIONS
 from longtail.pipeline.context import Context, history_of

@@ -9,8 +9,9 @@ from pydantic import BaseModel
 from longtail.config import load_config, stored_settings
 from longtail.errors import InputError
 from longtail.history.ledger import Cause, Ledger
+from longtail.lake.records import read_stored, write_stored
 from longtail.lake.results import Manifest
-from longtail.lake.runs import Lake, Run, read_stored, write_stored
+from longtail.lake.runs import Lake, Run
 from longtail.pipeline.context import Command, Context, Night, deliveries_of
 from longtail.pipeline.deliveries import accept_held, admit, hold
 from longtail.pipeline.going_live import commit

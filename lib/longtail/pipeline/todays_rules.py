@@ -17,8 +17,9 @@ import pyarrow.compute as pc
 from longtail.config import load_config, stored_settings
 from longtail.dataset.catalogs import load_users
 from longtail.errors import InputError
+from longtail.lake.records import write_stored
 from longtail.lake.results import Alert, NightAudit, RecommendResult, SimilaritiesResult
-from longtail.lake.runs import Run, write_stored
+from longtail.lake.runs import Run
 from longtail.outputs.named import stored_conditions
 from longtail.outputs.output import Output, count_again, outputs_of
 from longtail.outputs.overlaps import remove_overlaps

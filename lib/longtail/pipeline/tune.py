@@ -11,8 +11,9 @@ from longtail.dataset.splits import Split, hold_out, sample_users, settle_nightl
 from longtail.errors import InputError
 from longtail.evaluation.tuning import Trials, Tuner
 from longtail.lake.location import Location
+from longtail.lake.records import Record
 from longtail.lake.results import EvaluateResult, IngestResult
-from longtail.lake.runs import Lake, Record, Run
+from longtail.lake.runs import Lake, Run
 from longtail.models.base import SettingValues
 from longtail.pipeline.context import Command, Night
 from longtail.pipeline.runner import execute

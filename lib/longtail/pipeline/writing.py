@@ -9,7 +9,8 @@ from longtail.compute.cluster import Cluster
 from longtail.config import Config
 from longtail.errors import InputError
 from longtail.lake.leases import EVERYTHING, lease
-from longtail.lake.runs import FORMAT, Lake
+from longtail.lake.records import FORMAT
+from longtail.lake.runs import Lake
 from longtail.pipeline.context import Command, Night
 from longtail.pipeline.migration import migrate
 

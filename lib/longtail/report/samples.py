@@ -30,8 +30,7 @@ class SampleList:
 
 
 def short_title(lookup: Lookup, item_id: str) -> str:
-    """A list that kept its last good rows may hold an item that the run does not know."""
-    text = lookup.title(item_id) if lookup.item_number(item_id) >= 0 else item_id
+    text = lookup.title(item_id)
     return text if len(text) <= _TITLE_CHARACTERS else f"{text[: _TITLE_CHARACTERS - 1]}…"
 
 

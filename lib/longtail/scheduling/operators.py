@@ -22,7 +22,7 @@ from longtail.scheduling.sensors import day_of
 from longtail.stores.settings import StoreSettings
 
 if TYPE_CHECKING:
-    from longtail.lake.runs import Record
+    from longtail.lake.records import Record
 
 _FINAL_EXIT_CODES = (InputError.exit_code, AlertError.exit_code)
 _DRIVER_PYTHON = "spark.pyspark.driver.python"
@@ -60,7 +60,7 @@ class JobOperator(SparkSubmitOperator):
 
     def execute(self, context: Context) -> str | None:  # type: ignore[override]
         from longtail.lake.location import Location
-        from longtail.lake.runs import read_record
+        from longtail.lake.records import read_record
 
         # Where the connection is missing, the provider would submit to YARN.
         connection = Connection.get(self.project.spark["conn_id"])

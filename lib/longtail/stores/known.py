@@ -13,7 +13,8 @@ from pydantic import ValidationError
 
 from longtail.errors import InputError
 from longtail.lake.location import Location
-from longtail.lake.runs import Lake, read_record
+from longtail.lake.records import read_record
+from longtail.lake.runs import Lake
 from longtail.lake.upgrades import Settings, upgraded_store
 from longtail.stores.settings import BaseStoreSettings, UnusableSettings, parse_settings
 

@@ -13,8 +13,6 @@ from longtail.lake.runs import Run
 from longtail.outputs.output import Output, outputs_of, recorded_rows
 from longtail.stores.ownership import Owner
 
-_TITLES = "titles.parquet"
-
 
 @dataclass(frozen=True)
 class Publication:
@@ -31,7 +29,7 @@ class Publication:
     def of(cls, run: Run, owner: Owner) -> Publication:
         check_complete(run)
         files = {output: tuple(output.files(run)) for output in outputs_of(run)}
-        return cls(run.name, owner, files, run.folder / _TITLES)
+        return cls(run.name, owner, files, run.titles)
 
     @property
     def outputs(self) -> list[Output]:
@@ -47,8 +45,8 @@ class Publication:
 def check_complete(run: Run) -> None:
     """Raise unless the run's files hold the rows that its manifest records. Call it before any switch."""
     faults = [fault for output in outputs_of(run) if (fault := _fault_of(run, output))]
-    if not (run.folder / _TITLES).exists():
-        faults.append(f"{_TITLES} is missing")
+    if not run.titles.exists():
+        faults.append(f"{run.titles.name} is missing")
     if faults:
         raise LongtailError(
             f"run {run.name} is damaged, so nothing was switched to it: {'; '.join(faults)}. "

@@ -54,7 +54,7 @@ class ListContext:
 
     @cached_property
     def ratings(self) -> Ratings:
-        return Ratings.open(self.run.state, self.run.work)
+        return Ratings.of(self.run)
 
     @cached_property
     def rules(self) -> Rules:

@@ -10,6 +10,7 @@ from importlib.metadata import distributions
 from longtail.checks.lists import list_errors
 from longtail.errors import GateRefusedError
 from longtail.evaluation.outcomes import OUTCOMES_FILE
+from longtail.lake.records import FORMAT, write_stored
 from longtail.lake.results import (
     Alert,
     EvaluateResult,
@@ -21,7 +22,6 @@ from longtail.lake.results import (
     SimilaritiesResult,
     TrainResult,
 )
-from longtail.lake.runs import FORMAT, write_stored
 from longtail.outputs.output import RECOMMENDATIONS, outputs_of
 from longtail.outputs.overlaps import remove_overlaps
 from longtail.outputs.sizes import measure_output

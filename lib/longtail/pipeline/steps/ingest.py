@@ -79,7 +79,7 @@ def _prepare(context: Context, inputs: Inputs) -> IngestResult:
     for part, reuse in run.reuse.items():
         _log.info("%s: %s", part, reuse)
     ids, titles = ratings.items["ids"], ratings.items["titles"]
-    (run.folder / "titles.parquet").write_table(pa.table({"item_id": ids, "title": titles}))
+    run.titles.write_table(pa.table({"item_id": ids, "title": titles}))
     version, rejected = history_of(run), _write_rejects(context, ledger)
     items = int(np.count_nonzero(ratings.item_counts))
     return IngestResult(
