@@ -76,9 +76,7 @@ def build(folder, frame, blocks=1, feedback=STARS, features=None, test=None, clu
     place, catalog = Location.parse(folder / uuid.uuid4().hex), None
     if features is not None:
         items, names = ids("i", len(features)), ids("f", features.shape[1])
-        described = ItemFeatures(
-            sparse.csr_matrix(features, dtype=np.float32), names, ["numeric"] * len(names)
-        )
+        described = ItemFeatures(sparse.csr_matrix(features, dtype=np.float32), names)
         catalog = Catalog(pa.table({"item_id": items, "title": items}), described)
     sources = [source_of(frame), *([] if test is None else [source_of(test, layer=HELD)])]
     engine, timed = EngineSettings(blocks=blocks), "timestamp" in frame

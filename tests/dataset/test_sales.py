@@ -30,9 +30,7 @@ def priced_shop(tmp_path, blocks):
     frame = pd.DataFrame(ROWS, columns=["user_id", "item_id", "rating", "timestamp", "event", "price"])
     table = source_of(frame).read().append_column("price", pa.array(frame.price, pa.float32()))
     items = pa.table({"item_id": ["cup"], "title": ["Cup"]})
-    catalog = Catalog(
-        items, ItemFeatures(sparse.csr_matrix((1, 0), dtype=np.float32), [], []), np.array([5.0])
-    )
+    catalog = Catalog(items, ItemFeatures(sparse.csr_matrix((1, 0), dtype=np.float32), []), np.array([5.0]))
     sources, place = [RowSource(lambda: table, len(table))], Location.parse(tmp_path)
     engine = EngineSettings(blocks=blocks)
     return build_ratings(HERE, sources, catalog, COUNTS, True, engine, place / "a", place / "b", WEIGHTS.get)
