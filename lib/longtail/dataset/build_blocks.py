@@ -30,20 +30,24 @@ _ONE_TASK_RATINGS = 2_000_000
 _MOST_EVENT_NAMES = 10_000
 # Solving for a row costs about as much as this many of its ratings.
 _ROW_COST = 40
+# Making a user's lists costs about as much as a night's work on this many ratings.
+_USER_COST = 25
 
 
 class EngineSettings(Section):
     """How the ratings are cut into blocks."""
 
     blocks: int | None = Field(None, ge=1, le=10_000)
-    """Blocks of users, and of items. Unset: one up to 2 million ratings, then a multiple of the cores."""
+    """Blocks of users, and of items. Unset: one up to 2 million ratings, then a multiple of the cores. Each
+    user counts as 25 further ratings."""
     block_ratings: int = Field(6_000_000, ge=1000)
     """The most ratings in a block when `blocks` is unset. A task's memory follows it."""
 
-    def blocks_for(self, cluster: Cluster, ratings: int) -> int:
-        if self.blocks or ratings <= min(_ONE_TASK_RATINGS, self.block_ratings):
+    def blocks_for(self, cluster: Cluster, ratings: int, users: int = 0) -> int:
+        work = ratings + _USER_COST * users
+        if self.blocks or (work <= _ONE_TASK_RATINGS and ratings <= self.block_ratings):
             return self.blocks or 1
-        slots = min(cluster.slots, -(-2 * ratings // _ONE_TASK_RATINGS))
+        slots = min(cluster.slots, -(-2 * work // _ONE_TASK_RATINGS))
         return -(-ratings // (self.block_ratings * slots)) * slots
 
 
@@ -69,13 +73,14 @@ def build_ratings(
     weight_of: Callable[[str], float] = lambda name: 1.0,
     listed_users: pa.Array | None = None,
     on_block: Callable[[Ratings, int, Rows, np.ndarray], None] = lambda *block: None,
+    expected_users: int = 0,
 ) -> Ratings:
     """Store the sources as blocks in `folder`, in three stages. Users and items are numbered over all layers.
 
     `weight_of` gives the weight of an event name. Each of `listed_users` gets a row, even without events.
     The task that makes a block of users calls `on_block` with its number, rows and times.
     """
-    blocks = settings.blocks_for(cluster, sum(source.rows for source in sources))
+    blocks = settings.blocks_for(cluster, sum(source.rows for source in sources), expected_users)
     bundles = bundled(sources, blocks)
     layers = [bundle[0][1].layer for bundle in bundles]
     scattered = Scattered(scratch.as_scratch() / "scattered", layers, blocks)

@@ -113,9 +113,10 @@ def _reuse_blocks(source: Run, run: Run) -> Ratings:
 
 def _build_blocks(context: Context, inputs: Inputs, listed_users: pa.Array) -> Ratings:
     lake, run, config, version = context.lake, context.run, context.config, history_of(context.run)
+    ledger = Ledger.load(lake.history)
     ratings = build_ratings(
         context.cluster,
-        row_sources(lake.history, Ledger.load(lake.history), version),
+        row_sources(lake.history, ledger, version),
         inputs.catalog,
         version.feedback,
         version.has_time,
@@ -125,11 +126,19 @@ def _build_blocks(context: Context, inputs: Inputs, listed_users: pa.Array) -> R
         partial(weight_of, settings=config.input),
         listed_users,
         drafter(context),
+        max(_expected_users(context, ledger), len(listed_users)),
     )
     # Guests' orders are enough for the lists that are not by user.
     if not (ratings.count or (ratings.guest_rows and ratings.orders)):
         raise InputError("no usable ratings are left: all are guests', returned, disliked or weighed 0")
     return with_user_features(ratings, inputs.customers) if inputs.customers else ratings
+
+
+def _expected_users(context: Context, ledger: Ledger) -> int:
+    """Users are counted only as the blocks are built, so this goes by last night and the largest delivery."""
+    profiles = filter(None, (ledger[number].profile for number in history_of(context.run).deliveries))
+    last_night = context.previous_run.result(IngestResult).users if context.previous_run else 0
+    return int(max([last_night, *(profile.users * profile.scale for profile in profiles)]))
 
 
 def _settled_split(context: Context, ratings: Ratings, ledger: Ledger) -> Split:
