@@ -35,6 +35,23 @@ def test_nearest_rows(measure, seed):
         assert_allclose(found.between(row, row + 1).values, wanted, atol=1e-4)
 
 
+@pytest.mark.parametrize(("shrinkage", "above"), [(0.0, 0.0), (5.0, 0.0), (5.0, -np.inf)])
+def test_nearest_among_thousands_of_rows(shrinkage, above):
+    """Rows are scanned in stretches, under a floor that rises from one to the next."""
+    height, width, count = 2500, 40, 7
+    matrix = holey(np.random.default_rng(0), height, width, 0.3).astype(np.float32)
+    rows, nearest = rows_of(matrix), Nearest.with_room(np.full(height, count), above)
+    others = rows.transposed(width), 0, rows.lengths, np.ones(height), np.ones(height, bool)
+    offer_neighbors(rows, 0, rows.lengths, *others, FORMULAS["product"], shrinkage, 1, above, np.inf, nearest)
+
+    filled, found = (~np.isnan(matrix)).astype(float), nearest.in_order()[0]
+    shared = filled @ filled.T * (1 - np.eye(height))
+    expected = zeroed(matrix) @ zeroed(matrix).T * shared / np.maximum(shared + shrinkage, 1)
+    best = -np.sort(-np.where(shared > 0, expected, -np.inf), axis=1)[:, :count]
+    assert_allclose(found.values, best[best > above], rtol=1e-4)
+    assert_allclose(found.values, expected[found.owners(), found.indices], rtol=1e-4)
+
+
 @given(seeds)
 def test_the_first_entries_of_a_long_row_stand_for_all(seed):
     matrix = holey(np.random.default_rng(seed)).astype(np.float32)

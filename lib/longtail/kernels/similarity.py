@@ -80,22 +80,23 @@ def _note_contenders(
     shrinkage: float,
     floor: float,
     first: int,
-    margins: np.ndarray,
+    flags: np.ndarray,
     noted: np.ndarray,
 ) -> int:
     """Note the rows of a stretch whose shrunk sum may beat the floor, and return how many those are.
 
-    Nearly all fall short, so they are tested many to an instruction.
+    Nearly all fall short, so they are tested many to an instruction. `tallies` is flat: each row has its
+    count of shared columns, and then its sum. A contender's flag is that count, so an untouched row has 0.
     """
     bar, own, prior = np.float32(floor - _NOISE * abs(floor)), np.float32(own_scale), np.float32(shrinkage)
     for place in range(np.uint64(_STRETCH)):
         other = np.uint64(first) + place
-        scale = max(own, scales[other])
-        shared, total = scale * tallies[other + other], scale * tallies[other + other + np.uint64(1)]
-        margins[place] = tallies[other + other] if total * shared > bar * (shared + prior) else np.float32(0)
+        scale, cell = max(own, scales[other]), np.uint64(2) * other
+        shared, total = scale * tallies[cell], scale * tallies[cell + np.uint64(1)]
+        flags[place] = tallies[cell] if total * shared > bar * (shared + prior) else np.float32(0)
     count = 0
     for chunk in range(_STRETCH // LANE):
-        contenders = reaching(load(margins, chunk, (0,)), np.float32(1))
+        contenders = reaching(load(flags, chunk, (0,)), np.float32(1))
         while contenders:
             noted[count] = first + chunk * LANE + lowest_bit(contenders)
             contenders, count = contenders & (contenders - 1), count + 1
@@ -128,7 +129,7 @@ def offer_neighbors(
     width = len(other_lengths)
     padded = -(-width // _STRETCH) * _STRETCH
     tallies = np.zeros((padded, 2), np.float32)  # shared columns, and the measure's sum
-    scales, margins, cells = np.ones(padded, np.float32), np.empty(_STRETCH, np.float32), tallies.reshape(-1)
+    scales, flags, cells = np.ones(padded, np.float32), np.empty(_STRETCH, np.float32), tallies.reshape(-1)
     scales[:width] = other_scales
     moments = np.zeros((width if formula == _PEARSON else 0, 5))
     touched = np.empty(width + 1, np.int32)
@@ -171,7 +172,7 @@ def offer_neighbors(
         for first in range(0, 1 if work < width else width, _STRETCH):
             if work >= width:
                 bar = floor if formula == _PRODUCT else -np.inf
-                count = _note_contenders(cells, scales, own_scale, shrinkage, bar, first, margins, touched)
+                count = _note_contenders(cells, scales, own_scale, shrinkage, bar, first, flags, touched)
             for found in touched[:count]:
                 met, scale = np.float64(tallies[found, 0]), max(own_scale, other_scales[found])
                 shared, similarity = scale * met, scale * np.float64(tallies[found, 1])
