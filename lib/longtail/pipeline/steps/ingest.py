@@ -18,6 +18,7 @@ from longtail.errors import InputError
 from longtail.history.forgotten import without_ids
 from longtail.history.ledger import Ledger
 from longtail.history.rejects import EarlierRejects, write_rejects
+from longtail.history.version import HistoryVersion
 from longtail.lake.results import IngestResult
 from longtail.lake.runs import Run
 from longtail.outputs.similar_items import check_source
@@ -64,11 +65,10 @@ def _prepare(context: Context, inputs: Inputs) -> IngestResult:
     inputs.keep(run, lake)
     listed_users = without_ids(inputs.listed_users, lake.forgotten())
     run.record_reuse(decide_reuse(context, listed_users))
-    source = context.reused("fit")
-    ratings = _reuse_blocks(source, run) if source else _build_blocks(context, inputs, listed_users)
+    source, ledger = context.reused("fit"), Ledger.load(lake.history)
+    ratings = _reuse_blocks(source, run) if source else _build_blocks(context, inputs, ledger, listed_users)
     items_name, users_name = inputs.sources.get("items"), inputs.sources.get("users")
     refuse_unmatched_files(ratings, inputs.catalog, items_name, inputs.customers, users_name)
-    ledger = Ledger.load(lake.history)
     split = Split(**source.result(IngestResult).split) if source else _settled_split(context, ratings, ledger)
     for name in config.candidates(ratings.feedback):
         config.plan(split).model(name, ratings).check_data()
@@ -111,9 +111,8 @@ def _reuse_blocks(source: Run, run: Run) -> Ratings:
     return Ratings.of(run)
 
 
-def _build_blocks(context: Context, inputs: Inputs, listed_users: pa.Array) -> Ratings:
+def _build_blocks(context: Context, inputs: Inputs, ledger: Ledger, listed_users: pa.Array) -> Ratings:
     lake, run, config, version = context.lake, context.run, context.config, history_of(context.run)
-    ledger = Ledger.load(lake.history)
     ratings = build_ratings(
         context.cluster,
         row_sources(lake.history, ledger, version),
@@ -126,7 +125,7 @@ def _build_blocks(context: Context, inputs: Inputs, listed_users: pa.Array) -> R
         partial(weight_of, settings=config.input),
         listed_users,
         drafter(context),
-        max(_expected_users(context, ledger), len(listed_users)),
+        max(_expected_users(context, ledger, version), len(listed_users)),
     )
     # Guests' orders are enough for the lists that are not by user.
     if not (ratings.count or (ratings.guest_rows and ratings.orders)):
@@ -134,9 +133,9 @@ def _build_blocks(context: Context, inputs: Inputs, listed_users: pa.Array) -> R
     return with_user_features(ratings, inputs.customers) if inputs.customers else ratings
 
 
-def _expected_users(context: Context, ledger: Ledger) -> int:
+def _expected_users(context: Context, ledger: Ledger, version: HistoryVersion) -> int:
     """Users are counted only as the blocks are built, so this goes by last night and the largest delivery."""
-    profiles = filter(None, (ledger[number].profile for number in history_of(context.run).deliveries))
+    profiles = filter(None, (ledger[number].profile for number in version.deliveries))
     last_night = context.previous_run.result(IngestResult).users if context.previous_run else 0
     return int(max([last_night, *(profile.users * profile.scale for profile in profiles)]))
 
